@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint drills benchmark
+
+demo: .venv/installed
+	$(BIN)/qsweep run quickstart
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+drills: .venv/installed-dev
+	$(BIN)/pytest -m drill
+
+benchmark: .venv/installed-dev
+	$(BIN)/python -m benchmarks
+
+# mypy reads the folders as they are installed: inside one package.
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/typed && mkdir -p build/typed && cp -r qsweep build/typed/
+	cp -r analysis sweeps cluster rl pca build/typed/qsweep/
+	$(BIN)/mypy build/typed/qsweep
+
+.venv/installed: requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements.txt -e .
+	touch $@
+
+.venv/installed-dev: .venv/installed requirements-dev.txt
+	$(BIN)/pip install --quiet -r requirements-dev.txt
+	touch $@

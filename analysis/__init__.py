@@ -1,0 +1,1 @@
+"""Sweep directories in; tables, regressions, figures and the report out."""

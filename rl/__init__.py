@@ -1,0 +1,1 @@
+"""Deep Q-learning: settings, games, observations, replay, networks and the learner."""

@@ -1,0 +1,1 @@
+"""The spec, the search, the Tune trainable and the sweep directory."""
