@@ -1,0 +1,93 @@
+"""What a spec will cost, and every refusal that needs no Ray."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from qsweep.rl.config import Config
+from qsweep.rl.devices import check_device
+from qsweep.rl.games.catalog import describe
+from qsweep.rl.memory import trial_bytes
+from qsweep.sweeps.own_games import use_games
+from qsweep.sweeps.space import probes, walk_grid
+from qsweep.sweeps.spec import Spec
+
+
+@dataclass(frozen=True)
+class Plan:
+    """For a sampled search, `updates` and `trial_bytes` are upper bounds."""
+
+    spec: Spec
+    configurations: int
+    updates: int  # over all seeds, before any pruning or confirming
+    trial_bytes: int  # of the largest trial
+
+    @property
+    def runs(self) -> int:
+        return self.configurations * self.spec.seeds
+
+    def __str__(self) -> str:
+        spec = self.spec
+        bound = "at most " if spec.search.samples or spec.scheduler else ""
+        rows = {
+            "sweep": spec.name,
+            "search": spec.search.method + (" with ASHA" if spec.scheduler else ""),
+            "objective": spec.objective.measure,
+            "environments": ", ".join(spec.envs),
+            "configurations": f"{self.configurations:,}",
+            "runs": f"{self.runs:,} ({spec.seeds} a configuration)",
+            "updates": f"{bound}{self.updates:,}",
+            "memory": f"{_size(self.trial_bytes)} for the largest trial",
+        }
+        if spec.confirm:
+            rows["confirm"] = f"the best {spec.confirm.top} of each environment, on {spec.confirm.seeds} fresh seeds"
+        return "\n".join(f"{name + ':':<16}{value}" for name, value in rows.items())
+
+
+def plan(spec: Spec, *, here: bool = True) -> Plan:
+    """Check `spec` and count its work. `here`: trials run on this machine, so its memory and devices must do."""
+    use_games(spec.folder, spec.envs)
+    memory = _memory() if here else None
+    # The corners first: they find nearly every fault without a walk through a large grid.
+    corners = probes(spec)
+    _, _, largest = _measure(corners, spec.seeds, memory, games := set[str]())
+    if here:
+        for config in {config.device: config for config in corners}.values():
+            check_device(config)
+    if spec.search.samples:
+        count = spec.search.samples * len(spec.envs)
+        return Plan(spec, count, count * spec.seeds * max(map(_updates, corners)), largest)
+    return Plan(spec, *_measure(walk_grid(spec), spec.seeds, memory, games))
+
+
+def _measure(configs: Iterable[Config], seeds: int, memory: int | None, games: set[str]) -> tuple[int, int, int]:
+    count = updates = largest = 0
+    for config in configs:
+        if (game := repr((config.env, config.env_kwargs, config.observation, config.kind.learns))) not in games:
+            describe(config)
+            games.add(game)
+        needed = trial_bytes(config, seeds)
+        if memory and needed > memory:
+            raise MemoryError(
+                f"a trial of {config.model} on {config.env} with {seeds} seeds needs about {_size(needed)} of memory, "
+                f"and this machine has {_size(memory)}. Lower replay_size, the size of the network, or seeds"
+            )
+        count, updates, largest = count + 1, updates + seeds * _updates(config), max(largest, needed)
+    return count, updates, largest
+
+
+def _updates(config: Config) -> int:
+    return config.updates if config.kind.learns else 0
+
+
+def _memory() -> int:
+    """The machine's memory, or its container's share."""
+    limits = [Path("/sys/fs/cgroup", name) for name in ("memory.max", "memory/memory.limit_in_bytes")]
+    given = [path.read_text().strip() for path in limits if path.exists()]
+    return min([psutil.virtual_memory().total, *(int(text) for text in given if text.isdigit())])
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
