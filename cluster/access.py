@@ -1,0 +1,121 @@
+"""What it takes to reach a cluster: an address that answers, and the token."""
+
+import os
+import secrets
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from qsweep.cluster.node import RAY_SETTINGS
+
+PORT = 6379
+JOBS_PORT = 8265
+ANSWER_SECONDS = 8
+
+
+@contextmanager
+def environment(**variables: str | None) -> Iterator[None]:
+    """Set environment variables for the block. None unsets one."""
+
+    def assign(values: dict[str, str | None]) -> None:
+        for name, value in values.items():
+            os.environ.pop(name, None)
+            if value is not None:
+                os.environ[name] = value
+
+    before = {name: os.environ.get(name) for name in variables}
+    assign(variables)
+    try:
+        yield
+    finally:
+        assign(before)
+
+
+def load_ray() -> None:
+    """Import Ray with settings that keep it off the network, and have it read the current token."""
+    os.environ.update(RAY_SETTINGS)
+    from ray._private import ray_constants
+    from ray._raylet import AuthenticationTokenLoader
+
+    # Ray reads these variables on import, which the caller may have done already.
+    ray_constants.ENABLE_RAY_CLUSTER = ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+    AuthenticationTokenLoader.instance().reset_cache()
+
+
+def token_file() -> Path:
+    """Where Ray itself looks, so that its own tools work on our clusters."""
+    return Path(os.environ.get("RAY_AUTH_TOKEN_PATH") or "~/.ray/auth_token").expanduser().absolute()
+
+
+def write_token(path: Path, token: str | None = None) -> None:
+    """Create a token file that only its owner can read."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+        file.write(token or secrets.token_hex(32))
+
+
+def token_source() -> str:
+    """Name the token that Ray will use. Raises if there is none, on which Ray would abort the process."""
+    if os.environ.get("RAY_AUTH_TOKEN"):
+        return "RAY_AUTH_TOKEN"
+    path = token_file()
+    if os.environ.get("RAY_AUTH_MODE", "").lower() != "disabled" and not (path.is_file() and path.read_bytes().strip()):
+        raise PermissionError(
+            f"no token in {path}: copy the token file of the cluster's head there, or name it in RAY_AUTH_TOKEN_PATH"
+        )
+    return str(path)
+
+
+def split(address: str) -> tuple[str, int]:
+    """The host and port of HOST, HOST:PORT or a URL."""
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        port = parts.port or {"http": 80, "https": 443}.get(parts.scheme, PORT)
+    except ValueError as error:
+        raise ValueError(f"{address!r} is not an address of the form HOST:PORT: {error}") from None
+    if not parts.hostname:
+        raise ValueError(f"{address!r} is not an address of the form HOST:PORT")
+    return parts.hostname, port
+
+
+def joined(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def answers(address: str, seconds: float) -> bool:
+    try:
+        socket.create_connection(split(address), seconds).close()
+    except OSError:
+        return False
+    return True
+
+
+def route(address: str) -> tuple[str, str]:
+    """This machine's address as the head sees it, and the head's address in numbers."""
+    try:
+        with socket.create_connection(split(address), ANSWER_SECONDS) as link:
+            return link.getsockname()[0], joined(*link.getpeername()[:2])
+    except OSError as error:
+        raise ConnectionError(
+            f"cannot reach a cluster at {address}: {error.strerror or error}. "
+            "`qsweep cluster status` on the head shows its address"
+        ) from None
+
+
+def control_client(head: str) -> Any:
+    """A client of the head's control service, which has accepted our token. `head` is from `route`."""
+    source = token_source()
+    os.environ.setdefault("RAY_py_gcs_connect_timeout_s", str(ANSWER_SECONDS))
+    load_ray()
+    from ray._raylet import GcsClient
+    from ray.exceptions import AuthenticationError, RayError
+
+    try:
+        return GcsClient(address=head)
+    except AuthenticationError:
+        raise PermissionError(f"the cluster at {head} refused the token in {source}: copy the head's token") from None
+    except RayError:
+        raise ConnectionError(f"what listens at {head} is not the head of a Ray cluster") from None

@@ -1,0 +1,103 @@
+"""Connect a driver to Ray: to a private one on this machine, or to a cluster."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from qsweep.cluster.access import control_client, environment, load_ray, route, write_token
+from qsweep.cluster.node import LOOPBACK, Node, Plan, private_folder
+
+# The name of a node that exists only to carry one driver's messages.
+DRIVER_NODE = "qsweep-driver"
+
+
+@dataclass(frozen=True)
+class Cluster:
+    address: str
+    embedded: bool
+    scratch: Path  # a private folder on this machine, removed afterwards
+
+
+@contextmanager
+def connect(address: str | None = None) -> Iterator[Cluster]:
+    """Ray, initialised for the block.
+
+    `address` is HOST:PORT, `auto` for the cluster that this machine belongs to, or `local` for a private Ray on
+    loopback that ends with the block or the process. The default is RAY_ADDRESS, or else `local`.
+    """
+    address = (address or os.environ.get("RAY_ADDRESS") or "local").strip()
+    with ExitStack() as stack:
+        stack.enter_context(environment(RAY_ADDRESS=None))
+        yield _embed(stack) if address == "local" else _attach(stack, address)
+
+
+def _start(stack: ExitStack, plan: Plan) -> str:
+    node = Node(plan)
+    stack.callback(node.stop)
+    load_ray()  # while the node starts
+    return node.ready()["address"]
+
+
+def _embed(stack: ExitStack) -> Cluster:
+    folder = private_folder()
+    write_token(Path(folder, "token"))
+    stack.enter_context(environment(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=None, RAY_AUTH_TOKEN_PATH=f"{folder}/token"))
+    address = _start(stack, Plan(folder))
+    _init(stack, address, LOOPBACK, folder)
+    return Cluster(address, embedded=True, scratch=Path(folder))
+
+
+def _attach(stack: ExitStack, address: str) -> Cluster:
+    from tempfile import TemporaryDirectory
+
+    if "://" in address:
+        raise ValueError(f"a run needs the head's HOST:PORT, not {address}; `qsweep cluster submit` takes an http URL")
+    host, head = route(address)
+    # A driver talks through a node on its own machine. Where there is none, it brings one that takes no trials.
+    folders = [
+        node.temp_dir
+        for node in control_client(head).get_all_node_info(timeout=10).values()
+        if node.state == node.ALIVE
+        and node.node_manager_address == host
+        and node.node_name != DRIVER_NODE
+        and os.access(node.raylet_socket_name, os.W_OK)
+    ]
+    if not folders:
+        folders.append(private_folder())
+        _start(stack, Plan(folders[0], host, head, cpus=0, gpus=0, name=DRIVER_NODE))
+    scratch = stack.enter_context(TemporaryDirectory(prefix="qsweep-", ignore_cleanup_errors=True))
+    _init(stack, head, host, folders[0])
+    return Cluster(head, embedded=False, scratch=Path(scratch))
+
+
+def _init(stack: ExitStack, address: str, host: str, folder: str) -> None:
+    import ray
+    from ray.job_config import JobConfig
+
+    class Job(JobConfig):
+        def _serialize(self) -> str:
+            # Ray puts the current folder first on each worker's path, where a user's random.py would shadow Python's.
+            ours = {Path(entry).resolve() for entry in sys.path}
+            self._py_driver_sys_path: list[str] = [p for p in self._py_driver_sys_path if Path(p).resolve() in ours]
+            return super()._serialize()
+
+    if ray.is_initialized():
+        raise ValueError("this process is already connected to Ray: call ray.shutdown(), and pass the address")
+    stack.callback(ray.shutdown)
+    handler = signal.getsignal(signal.SIGTERM)
+    ray.init(
+        address,
+        job_config=Job(),
+        log_to_driver=False,
+        logging_level=logging.ERROR,
+        _node_ip_address=host,
+        _temp_dir=folder,
+    )
+    if handler is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)  # Ray replaced the caller's

@@ -1,0 +1,178 @@
+"""The process that runs one Ray node, and ends all of it: `python -m qsweep.cluster.keeper PLAN`.
+
+`ray start` cannot do this job. Its processes are ended only by `ray stop`, which ends everyone's, and it always
+starts an autoscaler, a metrics agent and a usage reporter, which cost seconds and a share of a core. So this module
+drives Ray's own Node class, and is the reason that Ray's version is held to one minor release.
+"""
+
+import ctypes
+import json
+import os
+import shutil
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+import psutil
+
+from qsweep.cluster.access import answers, environment
+from qsweep.cluster.node import Plan
+
+# Trials exchange a few numbers through Ray, and everything else through the sweep directory.
+OBJECT_STORE_BYTES = 128 * 2**20
+# A node that is cut off ends its trials before the head gives them to another, so that no trial has two writers.
+CUT_OFF_SECONDS = 15
+REJOIN_SECONDS = 3600
+SYSTEM_CONFIG = {
+    # The head gives up on a node after 20 s if connections are refused, and 50 s if they hang.
+    "health_check_period_ms": 5000,
+    "health_check_timeout_ms": 5000,
+    "health_check_failure_threshold": 5,
+    # Nothing reads Ray's metrics, task events or state dumps.
+    "enable_metrics_collection": False,
+    "enable_timeline": False,
+    "task_events_report_interval_ms": 0,
+    "debug_dump_period_milliseconds": 0,
+    "event_stats": False,
+}
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def start_ray(plan: Plan) -> Any:
+    """Start the node's processes, and return Ray's handle on them."""
+    import ray._private.utils
+    from ray._private.node import Node
+    from ray._private.parameter import RayParams
+    from ray._private.resource_isolation_config import ResourceIsolationConfig
+
+    serves_jobs = plan.jobs_port is not None
+
+    class LeanNode(Node):
+        def start_head_processes(self) -> None:
+            # A head probes cloud metadata addresses unless this file is in its HOME. Workers keep the real HOME.
+            Path(plan.folder, "ray_bootstrap_config.yaml").write_text("{}")
+            with environment(HOME=plan.folder, RAY_AUTH_TOKEN_PATH=token_path):
+                super().start_head_processes()
+
+        def start_api_server(self, **options: Any) -> None:
+            if serves_jobs:
+                super().start_api_server(**options)
+
+    token_path = os.environ.get("RAY_AUTH_TOKEN_PATH")
+    if not serves_jobs:
+        # Ray runs its small node agent only where it believes that the dashboard is not installed.
+        ray._private.utils.get_dashboard_dependency_error = ImportError  # type: ignore[assignment]
+    parameters = RayParams(
+        gcs_address=plan.head,
+        gcs_server_port=plan.port,
+        node_ip_address=plan.host,
+        node_name=plan.name,
+        num_cpus=plan.cpus,
+        num_gpus=plan.gpus,
+        memory=plan.memory,
+        object_store_memory=OBJECT_STORE_BYTES,
+        temp_dir=plan.folder,
+        raylet_socket_name=f"{plan.folder}/raylet",
+        plasma_store_socket_name=f"{plan.folder}/store",
+        include_dashboard=serves_jobs,
+        dashboard_host=plan.host,
+        dashboard_port=plan.jobs_port,  # type: ignore[arg-type]
+        dashboard_agent_listen_port=0,
+        include_log_monitor=False,  # type: ignore[arg-type]
+        no_monitor=True,
+        resource_isolation_config=ResourceIsolationConfig(),
+        _system_config=None if plan.head else dict(SYSTEM_CONFIG),  # type: ignore[arg-type]
+    )
+    # With spawn_reaper, the kernel ends Ray's processes if this one is killed.
+    return LeanNode(parameters, head=plan.head is None, shutdown_at_exit=False, spawn_reaper=True)
+
+
+def kill_descendants() -> None:
+    while processes := psutil.Process().children(recursive=True):
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        if psutil.wait_procs(processes, timeout=10)[1]:
+            return
+
+
+def watch(node: Any, plan: Plan) -> None:
+    """Return when the node has failed or has lost its head."""
+    contact = time.monotonic()
+    vital = {"raylet", "gcs_server"}
+    while not vital & dict(node.dead_processes()).keys() and time.monotonic() - contact < CUT_OFF_SECONDS:
+        time.sleep(1)
+        if plan.head is None or answers(plan.head, seconds=2):
+            contact = time.monotonic()
+        for orphan in psutil.Process().children() if int(contact) % 60 == 0 else ():
+            with suppress(psutil.Error):
+                orphan.wait(timeout=0)
+
+
+def rejoin(plan: Plan) -> Any:
+    """Join the cluster as a new node, once its head answers again. Returns None if it never does."""
+    deadline = time.monotonic() + REJOIN_SECONDS
+    while plan.head and plan.detached and time.monotonic() < deadline:
+        kill_descendants()
+        if answers(plan.head, seconds=2):
+            for socket in ("raylet", "store"):
+                Path(plan.folder, socket).unlink(missing_ok=True)
+            try:
+                return start_ray(plan)
+            except Exception as error:
+                print(f"could not rejoin {plan.head}: {error}", file=sys.stderr)
+        time.sleep(2)
+    return None
+
+
+def keep(plan: Plan) -> NoReturn:
+    ending = threading.Lock()
+    node = None
+
+    def end(*_: object) -> NoReturn:
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+        ending.acquire()
+        if node and plan.head:
+            # A raylet that is asked to end tells the head, which then moves its trials at once.
+            raylet = node.all_processes["raylet"][0].process
+            raylet.terminate()
+            with suppress(psutil.Error):
+                psutil.Process(raylet.pid).wait(timeout=3)
+        kill_descendants()
+        shutil.rmtree(plan.folder, ignore_errors=True)
+        os._exit(0)
+
+    def end_with_parent() -> None:
+        os.read(0, 1)
+        end()
+
+    if sys.platform == "linux":
+        # Orphaned workers become children of this process, so that none escapes kill_descendants.
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    signal.signal(signal.SIGTERM, end)
+    if not plan.detached:
+        threading.Thread(target=end_with_parent, daemon=True).start()
+    answer = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    try:
+        with answer:
+            try:
+                node = start_ray(plan)
+            except Exception as error:
+                json.dump({"error": str(error).strip() or repr(error)}, answer)
+            else:
+                json.dump({"address": node.gcs_address, "jobs": node.webui_url}, answer)
+        while node:
+            watch(node, plan)
+            node = None
+            node = rejoin(plan)
+    finally:
+        end()
+
+
+if __name__ == "__main__":
+    keep(Plan(**json.loads(sys.argv[1])))

@@ -1,0 +1,87 @@
+"""Start and end one Ray node. The node lives under a keeper process (see keeper.py), so this module loads no Ray."""
+
+import json
+import os
+import select
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+LOOPBACK = "127.0.0.1"
+START_SECONDS = 120
+
+# For every process that loads Ray.
+RAY_SETTINGS = {
+    # Ray would find its own address by a connect to a public resolver. Each node is given its address instead.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # A head reports once that reporting is off.
+    "RAY_USAGE_STATS_REPORT_URL": f"http://{LOOPBACK}:9/",
+    # Under `uv run`, Ray would upload the current folder and build an environment for each worker.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What kind of node to run."""
+
+    folder: str  # private; holds Ray's sockets and logs, and is removed when the node ends
+    host: str = LOOPBACK
+    head: str | None = None  # HOST:PORT of the cluster to join; None starts a new cluster
+    port: int = 0  # of a new cluster; 0 takes a free one
+    jobs_port: int | None = None  # of a new cluster's Jobs API; None serves no jobs
+    cpus: int | None = None
+    gpus: int | None = None
+    memory: int | None = None  # bytes that trials may reserve
+    name: str | None = None
+    detached: bool = False  # outlives the process that starts it
+
+
+def private_folder() -> str:
+    folder = tempfile.mkdtemp(prefix="qsweep-")
+    # A Unix socket's path holds 103 bytes on macOS and 107 on Linux.
+    if len(os.fsencode(folder)) > 90:
+        Path(folder).rmdir()
+        raise OSError(f"the temporary folder {tempfile.gettempdir()} is too long a path for Ray's sockets; set TMPDIR")
+    return folder
+
+
+class Node:
+    """A node that is starting or running. Unless detached, it ends with this process, however that ends."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        environment = os.environ | RAY_SETTINGS
+        environment.pop("RAY_ADDRESS", None)
+        with Path(plan.folder, "keeper.log").open("wb") as log:
+            self.keeper = subprocess.Popen(
+                [sys.executable, "-P", "-m", "qsweep.cluster.keeper", json.dumps(asdict(plan))],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=environment,
+                # Ctrl-C and a closed terminal reach the caller alone, which may still have trials to save.
+                start_new_session=True,
+            )
+
+    def ready(self) -> dict[str, str]:
+        """Wait until the node is up. Returns the cluster's `address` and, if it serves jobs, its `jobs` address."""
+        assert self.keeper.stdout
+        if not select.select([self.keeper.stdout], [], [], START_SECONDS)[0]:
+            raise TimeoutError(f"Ray did not start within {START_SECONDS} s")
+        answer = json.loads(self.keeper.stdout.readline() or '{"error": "its process was killed"}')
+        if "error" in answer:
+            raise OSError(f"Ray did not start: {answer['error']}")
+        return answer
+
+    def stop(self) -> None:
+        self.keeper.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self.keeper.communicate(timeout=30)
+        self.keeper.kill()
+        shutil.rmtree(self.plan.folder, ignore_errors=True)
