@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from qsweep.cluster.access import control_client, environment, load_ray, route, write_token
 from qsweep.cluster.node import LOOPBACK, Node, Plan, private_folder
@@ -48,14 +49,13 @@ def _embed(stack: ExitStack) -> Cluster:
     folder = private_folder()
     write_token(Path(folder, "token"))
     stack.enter_context(environment(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=None, RAY_AUTH_TOKEN_PATH=f"{folder}/token"))
-    address = _start(stack, Plan(folder))
-    _init(stack, address, LOOPBACK, folder)
+    plan = Plan(folder)
+    address = _start(stack, plan)
+    _init(stack, address, LOOPBACK, plan.ray_folder)
     return Cluster(address, embedded=True, scratch=Path(folder))
 
 
 def _attach(stack: ExitStack, address: str) -> Cluster:
-    from tempfile import TemporaryDirectory
-
     if "://" in address:
         raise ValueError(f"a run needs the head's HOST:PORT, not {address}; `qsweep cluster submit` takes an http URL")
     host, head = route(address)
@@ -69,8 +69,9 @@ def _attach(stack: ExitStack, address: str) -> Cluster:
         and os.access(node.raylet_socket_name, os.W_OK)
     ]
     if not folders:
-        folders.append(private_folder())
-        _start(stack, Plan(folders[0], host, head, cpus=0, gpus=0, name=DRIVER_NODE))
+        plan = Plan(private_folder(), host, head, cpus=0, gpus=0, name=DRIVER_NODE)
+        _start(stack, plan)
+        folders.append(plan.ray_folder)
     scratch = stack.enter_context(TemporaryDirectory(prefix="qsweep-", ignore_cleanup_errors=True))
     _init(stack, head, host, folders[0])
     return Cluster(head, embedded=False, scratch=Path(scratch))

@@ -10,6 +10,7 @@ import json
 import os
 import shutil
 import signal
+import site
 import sys
 import threading
 import time
@@ -19,7 +20,7 @@ from typing import Any, NoReturn
 
 import psutil
 
-from qsweep.cluster.access import answers, environment
+from qsweep.cluster.access import answers, environment, token_file
 from qsweep.cluster.node import Plan
 
 # Trials exchange a few numbers through Ray, and everything else through the sweep directory.
@@ -42,6 +43,14 @@ SYSTEM_CONFIG = {
 _PR_SET_CHILD_SUBREAPER = 36
 
 
+def usable_cpus() -> int:
+    """Ray heeds a container's quota, but not the cores that taskset or Slurm allow."""
+    from ray._private.utils import get_num_cpus
+
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else sys.maxsize
+    return max(1, min(int(get_num_cpus()), allowed))
+
+
 def start_ray(plan: Plan) -> Any:
     """Start the node's processes, and return Ray's handle on them."""
     import ray._private.utils
@@ -55,14 +64,14 @@ def start_ray(plan: Plan) -> Any:
         def start_head_processes(self) -> None:
             # A head probes cloud metadata addresses unless this file is in its HOME. Workers keep the real HOME.
             Path(plan.folder, "ray_bootstrap_config.yaml").write_text("{}")
-            with environment(HOME=plan.folder, RAY_AUTH_TOKEN_PATH=token_path):
+            token = None if os.environ.get("RAY_AUTH_TOKEN") else str(token_file())
+            with environment(HOME=plan.folder, PYTHONUSERBASE=site.getuserbase(), RAY_AUTH_TOKEN_PATH=token):
                 super().start_head_processes()
 
         def start_api_server(self, **options: Any) -> None:
             if serves_jobs:
                 super().start_api_server(**options)
 
-    token_path = os.environ.get("RAY_AUTH_TOKEN_PATH")
     if not serves_jobs:
         # Ray runs its small node agent only where it believes that the dashboard is not installed.
         ray._private.utils.get_dashboard_dependency_error = ImportError  # type: ignore[assignment]
@@ -71,11 +80,13 @@ def start_ray(plan: Plan) -> Any:
         gcs_server_port=plan.port,
         node_ip_address=plan.host,
         node_name=plan.name,
-        num_cpus=plan.cpus,
+        num_cpus=usable_cpus() if plan.cpus is None else plan.cpus,
         num_gpus=plan.gpus,
         memory=plan.memory,
         object_store_memory=OBJECT_STORE_BYTES,
-        temp_dir=plan.folder,
+        temp_dir=plan.ray_folder,
+        # Short, since the paths of the dashboard's sockets contain it.
+        session_name=None if plan.head else f"session_{os.getpid()}",
         raylet_socket_name=f"{plan.folder}/raylet",
         plasma_store_socket_name=f"{plan.folder}/store",
         include_dashboard=serves_jobs,
@@ -108,15 +119,14 @@ def watch(node: Any, plan: Plan) -> None:
         time.sleep(1)
         if plan.head is None or answers(plan.head, seconds=2):
             contact = time.monotonic()
-        for orphan in psutil.Process().children() if int(contact) % 60 == 0 else ():
-            with suppress(psutil.Error):
-                orphan.wait(timeout=0)
+        with suppress(ChildProcessError):
+            os.waitpid(-1, os.WNOHANG)  # an adopted orphan that has ended
 
 
 def rejoin(plan: Plan) -> Any:
     """Join the cluster as a new node, once its head answers again. Returns None if it never does."""
     deadline = time.monotonic() + REJOIN_SECONDS
-    while plan.head and plan.detached and time.monotonic() < deadline:
+    while plan.head and plan.rejoins and time.monotonic() < deadline:
         kill_descendants()
         if answers(plan.head, seconds=2):
             for socket in ("raylet", "store"):

@@ -40,6 +40,12 @@ class Plan:
     memory: int | None = None  # bytes that trials may reserve
     name: str | None = None
     detached: bool = False  # outlives the process that starts it
+    rejoins: bool = False  # comes back after it loses its head
+
+    @property
+    def ray_folder(self) -> str:
+        """Ray makes its folder writable by everyone, so it lies inside the private one."""
+        return f"{self.folder}/ray"
 
 
 def private_folder() -> str:
