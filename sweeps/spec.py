@@ -21,6 +21,7 @@ from pydantic import (
 from qsweep.rl.config import Config
 from qsweep.rl.spelling import Real, Whole, fold, one_of
 from qsweep.sweeps.dimensions import SETTINGS, Dimension, Range, dimension, one_value, reason, takes_sizes, unknown
+from qsweep.sweeps.objective import MEASURES
 from qsweep.sweeps.overrides import overridden
 from qsweep.sweeps.preset_files import find_spec
 from qsweep.sweeps.yaml_text import read_yaml
@@ -77,9 +78,9 @@ class Confirm(_Section):
 
 class Objective(_Section):
     shorthand = "measure"
-    measure: Annotated[
-        str, one_of("second-half", "all", "auc", "evaluation", "best-epoch", aliases={"eval": "evaluation"})
-    ] = "second-half"
+    measure: Annotated[str, one_of(*MEASURES, aliases={"eval": "evaluation", "best-epoch": "best-evaluation"})] = (
+        "second-half"
+    )
     epsilon: Annotated[Real, Field(ge=0, le=1)] | None = None
     episodes: Annotated[Whole, Field(ge=1)] | None = None
     every: Annotated[Whole, Field(ge=1)] | None = None
@@ -87,7 +88,7 @@ class Objective(_Section):
     @property
     def tests(self) -> bool:
         """Whether the score comes from test phases, and not from training episodes."""
-        return self.measure in ("evaluation", "best-epoch")
+        return self.measure in ("evaluation", "best-evaluation")
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -97,7 +98,7 @@ class Objective(_Section):
     @model_validator(mode="after")
     def _settings_fit_measure(self) -> Self:
         if self.settings and not self.tests:
-            raise ValueError("epsilon, episodes and every need measure: evaluation or best-epoch")
+            raise ValueError("epsilon, episodes and every need measure: evaluation or best-evaluation")
         return self
 
 
