@@ -1,0 +1,71 @@
+"""From a configuration to its games. Importing this loads no game library."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from qsweep.rl.config import Config
+from qsweep.rl.games.protocol import GameInfo, Games
+
+_ACTIONS_AND_STATE_SIZE = {"CartPole-v0": (2, 4), "Acrobot-v1": (3, 6), "MountainCar-v0": (3, 2)}
+_BASIS_SETTINGS = (
+    "env env_kwargs observation frame_skip max_episode_steps atari_protocol sticky_actions"
+    " pca_states pca_variance pca_components"
+)
+
+
+def is_compiled(config: Config) -> bool:
+    """Keyword arguments change a game in ways that only gymnasium's own code knows."""
+    return config.env in _ACTIONS_AND_STATE_SIZE and not config.env_kwargs
+
+
+def make_games(
+    config: Config, seeds: Sequence[np.random.SeedSequence], *, stock: bool = False, draw: bool = True
+) -> Games:
+    """One game for each seed, already reset. `stock` plays a compiled game in gymnasium's own code."""
+    if is_compiled(config) and not stock:
+        from qsweep.rl.games.compiled import CompiledGames
+
+        return CompiledGames(config, describe(config), seeds, draw)
+    if config.is_atari:
+        from qsweep.rl.games.atari import AtariGames
+
+        return AtariGames(config, seeds, draw)
+    from qsweep.rl.games.environments import GymnasiumGames
+
+    return GymnasiumGames(config, seeds, draw)
+
+
+def describe(config: Config) -> GameInfo:
+    """The game's actions and observations. Raises ValueError, with the remedy, if it cannot be played."""
+    if is_compiled(config):
+        actions, size = _ACTIONS_AND_STATE_SIZE[config.env]
+        return GameInfo.of(config, actions, size)
+    from qsweep.rl.games.making import blaming
+
+    with closing(
+        make_games(config, [np.random.SeedSequence(0)], draw=config.kind.learns and not config.is_atari)
+    ) as games:
+        with blaming(config.env, "step"):
+            games.step(np.zeros(1, np.int64))
+        return GameInfo(games.actions, games.observations.shape[1:], games.observations.dtype)
+
+
+def to_frame(config: Config, picture: np.ndarray) -> np.ndarray:
+    """The grey frame that the games make of an RGB picture."""
+    from qsweep.rl.games.frames import grey, shrink
+
+    if not config.is_atari:
+        return shrink(picture, config.frame_side)
+    from qsweep.rl.games.screen import resizer
+
+    frame = np.empty((config.frame_side, config.frame_side), np.uint8)
+    resizer(config.atari_protocol, *picture.shape[:2])(np.array(grey(picture)), frame)
+    return frame
+
+
+def basis_settings(config: Config) -> dict[str, Any] | None:
+    """The settings that determine the PCA basis, or None for a model that has none."""
+    return {name: config.settings[name] for name in _BASIS_SETTINGS.split()} if config.kind.uses_pca else None

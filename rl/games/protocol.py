@@ -1,0 +1,78 @@
+"""What the learner asks of a game."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from qsweep.rl.config import Config
+
+
+class GameInfo(NamedTuple):
+    actions: int
+    shape: tuple[int, ...]
+    """Of one observation."""
+    dtype: np.dtype
+
+    @classmethod
+    def of(cls, config: Config, actions: int, state_size: int) -> "GameInfo":
+        if config.observation == "state":
+            return cls(actions, (state_size,), np.dtype(np.float32))
+        return cls(actions, (config.frame_side, config.frame_side), np.dtype(np.uint8))
+
+
+class Games(Protocol):
+    """One independent game for each seed, stepped together. The arrays are written in place, and never replaced."""
+
+    actions: int
+    """Actions are 0 to `actions` - 1."""
+    draw: bool
+    """While False, `step` and `reset` may leave `observations` stale, which is faster."""
+    observations: np.ndarray
+    """(n, side, side) uint8 grey frames, or (n, d) float32 for `observation: state`."""
+    rewards: np.ndarray
+    """(n,) float64, summed over skipped frames, unclipped."""
+    terminal: np.ndarray
+    """(n,) bool. Do not bootstrap: the game is lost or won, or a life is lost under the 2015 Atari protocol."""
+    over: np.ndarray
+    """(n,) bool. The episode ended or was cut; the caller then resets that game."""
+    steps: np.ndarray
+    """(n,) int64 steps of the game in the current episode."""
+
+    def reset(self, i: int) -> None:
+        """Start an episode. `rewards`, `terminal` and `over` still describe the last step."""
+
+    def step(self, actions: np.ndarray) -> None:
+        """Play (n,) int64 actions for `frame_skip` steps. A negative one leaves its game as it is."""
+
+    def picture(self, i: int) -> np.ndarray:
+        """The game as a person would see it, in RGB."""
+
+    def state(self) -> dict[str, Any]:
+        """Arrays and JSON values, nested in dicts and lists; random streams included."""
+
+    def restore(self, state: dict[str, Any]) -> bool:
+        """False if this game cannot go on where it was; the caller then resets every game."""
+
+    def close(self) -> None: ...
+
+
+class GameArrays:
+    """The arrays of `Games`, and their part of its saved state."""
+
+    _SAVED = ("observations", "rewards", "terminal", "over", "steps")
+
+    def __init__(self, info: GameInfo, count: int, draw: bool) -> None:
+        self.actions = info.actions
+        self.draw = draw
+        self.observations = np.zeros((count, *info.shape), info.dtype)
+        self.rewards = np.zeros(count)
+        self.terminal = np.zeros(count, bool)
+        self.over = np.zeros(count, bool)
+        self.steps = np.zeros(count, np.int64)
+
+    def _copy_arrays(self) -> dict[str, Any]:
+        return {name: getattr(self, name).copy() for name in self._SAVED}
+
+    def _restore_arrays(self, state: dict[str, Any]) -> None:
+        for name in self._SAVED:
+            getattr(self, name)[...] = state[name]

@@ -1,0 +1,233 @@
+"""Shapes to small grey frames, as pygame and then Pillow's bicubic filter would give them, touching only what moves.
+
+Shapes are painted at full size on a canvas that holds the scenery. The canvas is cut into strips 8 pixels wide, and
+each strip remembers which rows were painted. Only those are filtered, as a change to the scenery's filtered image,
+and then wiped. Like Pillow, we filter along rows, round to bytes, and filter along columns.
+"""
+
+import numpy as np
+from numba import njit
+
+from qsweep.pca.lanes import add_scaled, load, load_word, store, to_grey, zeros
+
+SIDE = 80
+_STRIDE = SIDE + 8  # of a filtered row: a strip's eight outputs may start at the last column
+_inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, _nrt=False)
+
+
+def _bicubic(size: int) -> np.ndarray:
+    """(SIDE, size) weights of Keys' kernel (a = -0.5), widened to the reduction, in Pillow's 22 bits."""
+    distance = np.abs((np.arange(size) + 0.5) * SIDE / size - (np.arange(SIDE)[:, None] + 0.5))
+    near, far = (1.5 * distance - 2.5) * distance**2 + 1, ((distance - 5) * distance + 8) * distance * -0.5 + 2
+    weights = np.where(distance < 1, near, np.where(distance < 2, far, 0))
+    return np.rint(weights / weights.sum(axis=1, keepdims=True) * 2**22) / 2**22
+
+
+class Backdrop:
+    """What never changes in one game's picture. `scenery` is (height, width) grey, y upwards; `disc` is opacities."""
+
+    def __init__(self, scenery: np.ndarray, disc: np.ndarray) -> None:
+        height, width = scenery.shape
+        strips = -(-width // 8)
+        padded = np.pad(scenery, ((0, 0), (0, strips * 8 - width)))
+        self.strips = np.ascontiguousarray(padded.reshape(height, strips, 8).transpose(1, 0, 2))
+
+        across = np.pad(_bicubic(width), ((0, 8), (0, strips * 8 - width))).reshape(_STRIDE, strips, 8)
+        down = _bicubic(height)[:, ::-1]
+        self.narrow = (padded @ across.reshape(_STRIDE, -1).T).astype(np.float32)
+        narrow = np.floor(self.narrow[:, :SIDE] + 0.5).clip(0, 255)
+        self.frame = np.floor(down @ narrow + 0.5).clip(0, 255).astype(np.uint8)
+
+        # `reach` holds the first and last output column of each strip, then the first and last source row of each
+        # output row, then the first and last output row of each source row.
+        self.reach = np.concatenate([_span(across.any(axis=2).T), _span(down != 0), _span(down.T != 0)])
+        self.across = np.array([across[self.reach[s, 0] :, s][:8].T for s in range(strips)], np.float32)
+        self.down = np.ascontiguousarray(down, np.float32)
+
+        # The disc as runs of (dy, first dx, last dx, opacity): a solid one for each row, and its soft edge.
+        radius = len(disc) // 2
+        solid = [(y, first, last, 255) for y, (first, last) in enumerate(_span(disc == 255))]
+        soft = [(y, x, x, disc[y, x]) for y, x in np.argwhere((disc > 0) & (disc < 255))]
+        self.disc = np.array(solid + soft, np.int64) - (radius, radius, radius, 0)
+        self.width = width
+
+
+def _span(mask: np.ndarray) -> np.ndarray:
+    """The first and last true column of each row."""
+    return np.stack([mask.argmax(axis=1), mask.shape[1] - 1 - mask[:, ::-1].argmax(axis=1)], axis=1)
+
+
+class Painter:
+    def __init__(self, backdrop: Backdrop) -> None:
+        b = backdrop
+        strips, height, _ = b.strips.shape
+        canvas = np.stack([b.strips, b.strips]).reshape(-1)
+        painted = np.tile([height, -1], (strips + SIDE // 8, 1))
+        work = np.concatenate([np.zeros(b.narrow.size + height * 8, np.float32), b.narrow.ravel()])
+        words = canvas.view(np.int64)
+        self._room = (b.width, canvas, words, painted, work, b.disc, b.across, b.down, b.reach, b.frame)
+
+    def paint(self, shapes: np.ndarray, which: np.ndarray, frames: np.ndarray) -> None:
+        """Draw `shapes[i]` into `frames[i]` wherever `which[i]` is not negative."""
+        _paint(shapes, which, frames, *self._room)
+
+
+@_inner
+def _blend(canvas: np.ndarray, width: int, height: int, x: int, y: int, grey: int, opacity: int) -> None:
+    if 0 <= x < width and 0 <= y < height:
+        at = np.uint64(((x >> 3) * height + y) * 8 + (x & 7))
+        under = np.int64(canvas[at])
+        canvas[at] = under + ((grey - under) * opacity >> 8)
+
+
+@_inner
+def _fill(words: np.ndarray, width: int, height: int, left: int, right: int, y: int, grey: int) -> None:
+    left, right = max(left, 0), min(right, width - 1)
+    if left <= right and 0 <= y < height:
+        ink, mask = grey * 0x0101010101010101, -1 << 8 * (left & 7)
+        at, last = (left >> 3) * height + y, (right >> 3) * height + y
+        while at < last:
+            words[np.uint64(at)] ^= (words[np.uint64(at)] ^ ink) & mask
+            at, mask = at + height, -1
+        words[np.uint64(at)] ^= (words[np.uint64(at)] ^ ink) & mask & ~(-256 << 8 * (right & 7))
+
+
+@_inner
+def _mark(painted: np.ndarray, strip: int, low: int, high: int) -> None:
+    painted[strip, 0], painted[strip, 1] = min(painted[strip, 0], low), max(painted[strip, 1], high)
+
+
+@_inner
+def _soften(canvas: np.ndarray, width: int, height: int, x0: int, y0: int, x1: int, y1: int, grey: int) -> None:
+    """The outer half of Wu's antialiased line along a clockwise edge; the polygon covers the inner half."""
+    if x0 == x1 or y0 == y1 or max(x0, x1) < 0 or min(x0, x1) >= width:
+        return
+    seen0, seen1 = min(max(x0, 0), width - 1), min(max(x1, 0), width - 1)
+    x0, y0 = seen0, y0 + int((seen0 - x0) * (y1 - y0) / (x1 - x0))
+    if seen1 != x1:
+        x1, y1 = seen1, y1 + int((seen1 - x1) * (y1 - y0) / (x1 - x0))
+    _blend(canvas, width, height, x0, y0, grey, np.int64(256))
+    _blend(canvas, width, height, x1, y1, grey, np.int64(256))
+    rising = y1 > y0
+    if not rising:
+        x0, y0, x1, y1 = x1, y1, x0, y0
+    dx, dy, way = abs(x1 - x0), y1 - y0, 1 if x1 > x0 else -1
+    steep = dy > dx
+    beyond = np.int64((rising == (way < 0)) == steep)  # whether the outer pixel is the farther of Wu's two
+    length = max(dx, dy)
+    slope = (min(dx, dy) << 16) // max(length, 1)
+    for step in range(1, length):
+        aside, share = (step * slope >> 16) + beyond, step * slope >> 8 & 255
+        x, y = (aside, step) if steep else (step, aside)
+        _blend(canvas, width, height, x0 + way * x, y0 + y, grey, 255 * (share if beyond else 255 - share) >> 8)
+
+
+@_inner
+def _polygon(
+    canvas: np.ndarray, words: np.ndarray, painted: np.ndarray, width: int, height: int, shape: np.ndarray
+) -> None:
+    grey, low, top = shape[1], 0, shape[3]
+    for corner in range(4):
+        after = corner + 1 & 3
+        x0, y0, x1, y1 = shape[2 + 2 * corner], shape[3 + 2 * corner], shape[2 + 2 * after], shape[3 + 2 * after]
+        _soften(canvas, width, height, x0, y0, x1, y1, grey)
+        low, top = corner if y0 < shape[3 + 2 * low] else low, max(top, y0)
+        if x0 > x1:
+            x0, y0, x1, y1 = x1, y1, x0, y0
+        for strip in range(max(x0 - 1, 0) >> 3, (min(x1 + 1, width - 1) >> 3) + 1):
+            a, b = y0, y1
+            if x0 < x1:
+                a = y0 + int((max(strip * 8 - 2, x0) - x0) * (y1 - y0) / (x1 - x0))
+                b = y0 + int((min(strip * 8 + 9, x1) - x0) * (y1 - y0) / (x1 - x0))
+            _mark(painted, strip, min(a, b) - 2, max(a, b) + 2)
+
+    # Climb both sides from the lowest corner, in 16.16 fixed point.
+    y, left, right = shape[3 + 2 * low], low, low
+    while y < top:
+        while shape[3 + 2 * (left + 1 & 3)] <= y:
+            left = left + 1 & 3
+        while shape[3 + 2 * (right - 1 & 3)] <= y:
+            right = right - 1 & 3
+        lx, ly, rx, ry = shape[2 + 2 * left], shape[3 + 2 * left], shape[2 + 2 * right], shape[3 + 2 * right]
+        ldx, ldy = shape[2 + 2 * (left + 1 & 3)] - lx, shape[3 + 2 * (left + 1 & 3)] - ly
+        rdx, rdy = shape[2 + 2 * (right - 1 & 3)] - rx, shape[3 + 2 * (right - 1 & 3)] - ry
+        stop = min(ly + ldy, ry + rdy)
+        lstep, rstep = (1 << 40) // ldy + 1, (1 << 40) // rdy + 1  # spares a division in every row
+        for row in range(y, stop + (stop == top)):
+            first = lx + (((row - ly) * lstep >> 24) * ldx + 32769 >> 16)
+            last = rx + (((row - ry) * rstep >> 24) * rdx + 32767 >> 16)
+            _fill(words, width, height, first, last, row, grey)
+        y = stop
+
+
+@njit(cache=True, error_model="numpy", _nrt=False)
+def _paint(
+    shapes: np.ndarray,
+    which: np.ndarray,
+    frames: np.ndarray,
+    width: int,
+    canvas: np.ndarray,  # (strips, height, 8) flattened, then the scenery likewise
+    words: np.ndarray,  # the canvas, a row of a strip at a time
+    painted: np.ndarray,  # the lowest and highest row of each strip, then of each block of 8 output columns
+    work: np.ndarray,  # changes to the filtered rows; room for one strip; the scenery's filtered rows
+    disc: np.ndarray,
+    across: np.ndarray,
+    down: np.ndarray,
+    reach: np.ndarray,
+    empty: np.ndarray,
+) -> None:
+    strips, height = len(across), down.shape[1]
+    scenery, room, narrow = strips * height, height * _STRIDE, height * (_STRIDE + 8)
+    for i in range(len(frames)):
+        if which[i] < 0:
+            continue
+        for j in range(shapes.shape[1]):
+            grey, x, y = shapes[i, j, 1], shapes[i, j, 2], shapes[i, j, 3]
+            if shapes[i, j, 0] == 4:
+                _polygon(canvas, words, painted, width, height, shapes[i, j])
+            elif shapes[i, j, 0] == 1:
+                for run in range(len(disc)):
+                    if disc[run, 3] == 255:
+                        _fill(words, width, height, x + disc[run, 1], x + disc[run, 2], y + disc[run, 0], grey)
+                    else:
+                        _blend(canvas, width, height, x + disc[run, 1], y + disc[run, 0], grey, disc[run, 3])
+                radius = -disc[0, 0]
+                for strip in range(max(x - radius, 0) >> 3, (min(x + radius, width - 1) >> 3) + 1):
+                    _mark(painted, strip, y - radius, y + radius)
+
+        for strip in range(strips):
+            low, high = max(painted[strip, 0], 0), min(painted[strip, 1], height - 1)
+            painted[strip, 0], painted[strip, 1] = height, -1
+            if low > high:
+                continue
+            for y in range(low, high + 1):
+                at = strip * height + y
+                store(work, room + y * 8, add_scaled(load(canvas, at * 8), -1, load(canvas, (scenery + at) * 8)))
+                words[np.uint64(at)] = load_word(words, scenery + at)
+            column = reach[strip, 0]
+            for y in range(low, high + 1):
+                total = load(work, y * _STRIDE + column)
+                for x in range(8):
+                    total = add_scaled(total, work[np.uint64(room + y * 8 + x)], load(across, strip * 64 + x * 8))
+                store(work, y * _STRIDE + column, total)
+            _mark(painted, strips + (column >> 3), low, high)
+            _mark(painted, strips + (reach[strip, 1] >> 3), low, high)
+
+        for row in range(SIDE):
+            for column in range(SIDE):
+                frames[i, row, column] = empty[row, column]
+        for block in range(SIDE // 8):
+            low, high = painted[strips + block, 0], painted[strips + block, 1]
+            painted[strips + block, 0], painted[strips + block, 1] = height, -1
+            if low > high:
+                continue
+            first, last = reach[strips + SIDE + high, 0], reach[strips + SIDE + low, 1]
+            for y in range(reach[strips + last, 0], reach[strips + first, 1] + 1):
+                at = y * _STRIDE + block * 8
+                store(work, room + y * 8, to_grey(add_scaled(load(work, narrow + at), 1, load(work, at))))
+                store(work, at, zeros())
+            for row in range(first, last + 1):
+                total = zeros()
+                for y in range(reach[strips + row, 0], reach[strips + row, 1] + 1):
+                    total = add_scaled(total, down[np.uint64(row), np.uint64(y)], load(work, room + y * 8))
+                store(frames, (i * SIDE + row) * SIDE + block * 8, to_grey(total))

@@ -1,0 +1,80 @@
+"""States of a random policy, and the PCA basis that is fitted on them."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+
+from qsweep.pca.basis import Basis
+from qsweep.rl.config import Config
+from qsweep.rl.games.catalog import is_compiled, make_games
+from qsweep.rl.games.protocol import Games
+
+_FITTED, _HELD_OUT = 1, 2  # spawn keys, which set these episodes apart from each other and from any run's
+_MOST_HELD_OUT = 1000
+
+
+def random_windows(config: Config, count: int, length: int, seed: int | np.random.SeedSequence) -> np.ndarray:
+    """(count, length, *shape) runs of consecutive observations. Before an episode's start, its first one repeats."""
+    return np.concatenate([windows for windows, _ in _play(config, count, length, seed)])
+
+
+def fit_basis(config: Config) -> Basis:
+    from qsweep.pca.fit import fit
+
+    length = 2 if config.observation == "pixels" else 1
+    sample = _play(config, config.pca_states, length, np.random.SeedSequence(0, spawn_key=(0, _FITTED)))
+    states = (_states(windows) for windows, _ in sample)
+    try:
+        basis = fit(states, variance=config.pca_variance, components=config.pca_components)
+    except ValueError as error:
+        raise ValueError(f"no PCA basis for {config.env}: {error}") from error
+
+    count = min(max(config.pca_states, 100), _MOST_HELD_OUT)
+    others: list[np.ndarray] = []
+    liveliest = -1.0
+    for windows, games in _play(config, count, length, np.random.SeedSequence(0, spawn_key=(0, _HELD_OUT))):
+        others.append(_states(windows))
+        # The figure's example is the liveliest of the first few, since many states are blank.
+        if len(others) <= 8 and (motion := float(np.abs(others[-1][0].ravel() - basis.mean).sum())) > liveliest:
+            liveliest = motion
+            basis = replace(basis, picture=games.picture(0), frame=windows[0, -1], state=others[-1][0])
+    return replace(basis, held_out=basis.kept_of(np.concatenate(others)))
+
+
+def _states(windows: np.ndarray) -> np.ndarray:
+    frames = windows.astype(np.float32)
+    return (frames[:, 1] - frames[:, 0] if frames.shape[1] == 2 else frames[:, 0]) / 255
+
+
+def _play(
+    config: Config, count: int, length: int, seed: int | np.random.SeedSequence
+) -> Iterator[tuple[np.ndarray, Games]]:
+    """Batches of windows, one from each game, and the games as they stand at each window's end.
+
+    Neighbouring states are alike, and a basis fitted on a few episodes misses much of the others. So the games run
+    on undrawn between windows, for as long as their speed allows.
+    """
+    if is_compiled(config):
+        players, gap = 8, min(200, 1_000_000 // count)
+    else:
+        players, gap = 1, min(8, 8000 // count) if config.is_atari else min(100, 100_000 // count)
+    stream = np.random.default_rng(seed)
+    seeds = [np.random.SeedSequence(entropy) for entropy in stream.integers(2**63, size=players).tolist()]
+    with closing(make_games(config, seeds)) as games:
+        shape, dtype = games.observations.shape[1:], games.observations.dtype
+        for done in range(0, count, players):
+            windows = np.empty((players, length, *shape), dtype)
+            # A fixed gap could fall in step with a game whose episodes have a fixed length.
+            undrawn = int(stream.integers(2 * max(gap, 1) + 1))
+            for step, actions in enumerate(stream.integers(games.actions, size=(undrawn + length, players)), -undrawn):
+                games.draw = step >= 0
+                games.step(actions)
+                if step >= 0:
+                    windows[:, step] = games.observations
+                for i in games.over.nonzero()[0].tolist():
+                    games.reset(i)
+                    if step >= 0:
+                        windows[i, : step + 1] = games.observations[i]
+            yield windows[: count - done], games
