@@ -1,6 +1,5 @@
 """What a spec will cost, and every refusal that needs no Ray."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,36 +49,38 @@ def plan(spec: Spec, *, here: bool = True) -> Plan:
     """Check `spec` and count its work. `here`: trials run on this machine, so its memory and devices must do."""
     use_games(spec.folder, spec.envs)
     memory = _memory() if here else None
+    sizes: dict[str, int] = {}
+
+    def check(config: Config) -> int:
+        # A rate or a probability changes no array's size, and large grids are mostly made of those.
+        values = (getattr(config, name) for name in spec.space)
+        shape = repr([bool(value) if isinstance(value, float) else value for value in values])
+        if shape not in sizes:
+            sizes[shape] = _fitting_size(config, spec.seeds, memory)
+        return config.updates if config.kind.learns else 0
+
     # The corners first: they find nearly every fault without a walk through a large grid.
     corners = probes(spec)
-    _, _, largest = _measure(corners, spec.seeds, memory, games := set[str]())
+    longest = max(map(check, corners))
     if here:
         for config in {config.device: config for config in corners}.values():
             check_device(config)
     if spec.search.samples:
-        count = spec.search.samples * len(spec.envs)
-        return Plan(spec, count, count * spec.seeds * max(map(_updates, corners)), largest)
-    return Plan(spec, *_measure(walk_grid(spec), spec.seeds, memory, games))
+        lengths = [longest] * (spec.search.samples * len(spec.envs))
+    else:
+        lengths = list(map(check, walk_grid(spec)))
+    return Plan(spec, len(lengths), sum(lengths) * spec.seeds, max(sizes.values()))
 
 
-def _measure(configs: Iterable[Config], seeds: int, memory: int | None, games: set[str]) -> tuple[int, int, int]:
-    count = updates = largest = 0
-    for config in configs:
-        if (game := repr((config.env, config.env_kwargs, config.observation, config.kind.learns))) not in games:
-            describe(config)
-            games.add(game)
-        needed = trial_bytes(config, seeds)
-        if memory and needed > memory:
-            raise MemoryError(
-                f"a trial of {config.model} on {config.env} with {seeds} seeds needs about {_size(needed)} of memory, "
-                f"and this machine has {_size(memory)}. Lower replay_size, the size of the network, or seeds"
-            )
-        count, updates, largest = count + 1, updates + seeds * _updates(config), max(largest, needed)
-    return count, updates, largest
-
-
-def _updates(config: Config) -> int:
-    return config.updates if config.kind.learns else 0
+def _fitting_size(config: Config, seeds: int, memory: int | None) -> int:
+    describe(config)
+    needed = trial_bytes(config, seeds)
+    if memory and needed > memory:
+        raise MemoryError(
+            f"a trial of {config.model} on {config.env} needs about {_size(needed)} of memory, and this machine has "
+            f"{_size(memory)}. Lower replay_size ({config.replay_size:,}), seeds ({seeds}) or the size of the network"
+        )
+    return needed
 
 
 def _memory() -> int:

@@ -72,6 +72,6 @@ def _distinct(spec: Spec, points: Iterator[dict[str, Any]]) -> Iterator[Config]:
     seen = set()
     for point in points:
         config = spec.config(point)
-        if (identity := config_id(config, spec.space)) not in seen:
+        if (identity := _encode([getattr(config, name) for name in point])) not in seen:
             seen.add(identity)
             yield config
