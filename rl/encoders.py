@@ -1,0 +1,60 @@
+"""From what a game shows to what replay holds. A frame is reduced once, when it is seen."""
+
+import math
+
+import numpy as np
+
+from qsweep.pca.basis import Basis
+from qsweep.pca.projector import Projector
+from qsweep.rl.config import Config
+from qsweep.rl.observations import storage, stored_shape
+from qsweep.rl.replay import States
+
+
+class Encoder:
+    def __init__(self, config: Config, observed: tuple[int, ...], basis: Basis | None) -> None:
+        self.config, self.storage = config, storage(config)
+        self.components = len(basis.components) if basis else 0
+        self.shape = stored_shape(config, observed, self.components)
+        self.size = math.prod(self.shape)
+        self.project: Projector | None = None
+        self.rebuild: _Rebuilder | None = None
+        if not config.kind.uses_pca:
+            return
+        if basis is None:
+            raise ValueError(f"{config.model} needs a PCA basis")
+        if config.kind.input == "rebuilt":
+            self.rebuild = _Rebuilder(basis, self.storage.unit)
+        self.project = Projector(basis, np.ones(self.components) if self.rebuild else basis.scales(config.pca_whiten))
+
+    def __call__(self, observations: np.ndarray, previous: np.ndarray) -> np.ndarray:
+        """(games, size)"""
+        if self.project is None:
+            return observations.reshape(len(observations), -1)
+        codes = np.zeros((len(observations), self.components if self.rebuild else self.size), np.float32)
+        self.project(
+            observations, previous if self.config.observation == "pixels" else None, codes[:, : self.components]
+        )
+        return self.rebuild(codes) if self.rebuild else codes
+
+    def states(self, windows: np.ndarray, seeds: int) -> States:
+        """Runs of `history + 1` observations (count, history + 1, ...) as the same states for every seed."""
+        count, length = windows.shape[:2]
+        observations = windows.reshape(count * length, *windows.shape[2:])
+        rows = self(observations, np.roll(observations, 1, axis=0))
+        slots = np.arange(count * length).reshape(count, length)[:, -self.storage.window :]
+        return States(np.tile(np.pad(rows, ((0, 1), (0, 0))), (seeds, 1, 1)), np.tile(slots, (seeds, 1, 1)))
+
+
+class _Rebuilder:
+    """Images from components, rounded to signed bytes. Pixels that no component touches are the mean's."""
+
+    def __init__(self, basis: Basis, unit: float) -> None:
+        self.moving = np.flatnonzero(basis.components.any(0))
+        self.components, self.mean = np.ascontiguousarray(basis.components[:, self.moving] / unit), basis.mean / unit
+
+    def __call__(self, codes: np.ndarray) -> np.ndarray:
+        images = np.tile(self.mean, (len(codes), 1))
+        # A stack of single rows: one product of all of them would round differently for each number of seeds.
+        images[:, self.moving] += np.matmul(codes[:, None], self.components)[:, 0]
+        return np.rint(images).clip(-127, 127).astype(np.int8)

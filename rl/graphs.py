@@ -1,0 +1,42 @@
+"""Running a function of tensors on a GPU as one CUDA graph, in place of hundreds of kernel launches."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+_EAGER_CALLS = 3  # cuDNN and cuBLAS choose kernels and allocate in the first calls, which a capture forbids
+
+
+class Graphed:
+    """Takes host tensors of fixed shapes. Its result stays on the GPU, and the next call overwrites it."""
+
+    def __init__(self, function: Callable[..., Tensor]) -> None:
+        self.function, self.calls = function, 0
+        self.graph, self.stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        self.inputs: list[Tensor] = []
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        self.inputs = self.inputs or [torch.empty_like(tensor, device="cuda") for tensor in inputs]
+        for fixed, tensor in zip(self.inputs, inputs, strict=True):
+            fixed.copy_(tensor, non_blocking=True)
+        self.calls += 1
+        if self.calls <= _EAGER_CALLS + 1:
+            self._prepare()
+        if self.calls > _EAGER_CALLS:
+            self.graph.replay()
+        return self.result
+
+    def _prepare(self) -> None:
+        torch.cuda.synchronize()
+        context = torch.cuda.stream(self.stream)
+        capture = torch.cuda.graph(self.graph, stream=self.stream)
+        # Deterministic kernels, so that a run repeats.
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+            with capture if self.calls > _EAGER_CALLS else context:
+                self.result = self.function(*self.inputs)
+        torch.cuda.synchronize()
+
+
+def on_device(function: Callable[..., Tensor], weights: Tensor) -> Callable[..., Tensor]:
+    return Graphed(function) if weights.is_cuda else function

@@ -1,0 +1,37 @@
+"""An estimate of the memory that a trial needs, made before anything is allocated."""
+
+import math
+
+import numpy as np
+
+from qsweep.rl.config import Config
+from qsweep.rl.games.catalog import describe
+from qsweep.rl.networks.architecture import Architecture
+from qsweep.rl.observations import storage, stored_shape
+
+_PROCESS = 450 << 20  # Python with torch, numba and Ray
+_BOOKKEEPING = 20  # bytes for each slot of replay; its sum tree takes up to 32 more
+_USUAL_COMPONENTS = 500  # more than 99% of the variance takes in the paper's games
+
+
+def trial_bytes(config: Config, seeds: int) -> int:
+    if not config.kind.learns:
+        return _PROCESS
+    game = describe(config)
+    components = config.pca_components or (
+        min(config.pca_states, _USUAL_COMPONENTS) if config.pca_states <= 1000 else min(config.pca_states, 7056)
+    )
+    shape = stored_shape(config, game.shape, components)
+    row = math.prod(shape) * np.dtype(storage(config).dtype).itemsize
+    # Pages that a short run never reaches are never committed. At worst each action ends an episode.
+    slots = min(
+        config.replay_size, 2 * (config.updates * config.update_every + config.learning_starts + config.batch_size)
+    )
+    replay = slots * (row + _BOOKKEEPING + 32 * bool(config.priority))
+
+    network = Architecture(config, shape, game.actions)
+    weights = network.size * (7 if config.twins else 5)  # with gradients and moments
+    maps = sum(c.side**2 * c.inputs + c.output_side**2 * (c.outputs + c.kernel**2) for c in network.convolutions)
+    activations = 2 * max(config.batch_size, 128) * (sum(network.widths) + maps)
+    basis = 3 * components * math.prod(game.shape) * config.kind.uses_pca
+    return _PROCESS + seeds * (replay + 4 * (weights + activations)) + 4 * basis

@@ -1,0 +1,144 @@
+"""A batch of images as one background, plus the few places where each image differs from it.
+
+A map is a matrix with a row of channels for each place. Its first rows are the background, one for every place; then
+come each sample's own places. A convolution without padding keeps this form exactly: an output place equals the
+background's unless its window holds a place of the sample's own.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from qsweep.rl.networks.architecture import Convolution
+from qsweep.rl.networks.simd import Lanes, load, store
+
+
+class Layout(NamedTuple):
+    places: np.ndarray  # (rows,) each row's place, which is also the row of its background
+    starts: np.ndarray  # (batch + 1,) each sample's first row; starts[0] is the number of places
+
+
+class Links(NamedTuple):
+    """For each tap of a kernel, the input rows that it multiplies and the output rows that they feed."""
+
+    sources: np.ndarray  # (taps, room)
+    targets: np.ndarray  # (taps, room)
+    counts: np.ndarray  # (taps,)
+
+
+class Reach(NamedTuple):
+    """The (tap, output place) pairs that input place p feeds: `pairs[starts[p] : starts[p + 1]]`."""
+
+    pairs: np.ndarray
+    starts: np.ndarray
+    taps: int
+    outputs: int
+
+
+def reach(conv: Convolution) -> Reach:
+    y, x, dy, dx = np.indices((conv.output_side, conv.output_side, conv.kernel, conv.kernel)).reshape(4, -1)
+    inputs = (y * conv.stride + dy) * conv.side + x * conv.stride + dx
+    order = np.argsort(inputs, kind="stable")
+    pairs = np.stack([dy * conv.kernel + dx, y * conv.output_side + x], axis=1)[order]
+    starts = np.searchsorted(inputs[order], np.arange(conv.side**2 + 1))
+    return Reach(pairs.astype(np.uint32), starts.astype(np.uint32), conv.kernel**2, conv.output_side**2)
+
+
+@njit(cache=True)
+def cut_blocks(
+    images: np.ndarray,
+    plus: np.ndarray,
+    minus: np.ndarray,
+    background: np.ndarray,
+    side: int,
+    unit: float,
+    block: Lanes,
+) -> tuple[np.ndarray, Layout]:
+    """The map whose background is `images[background]`, and whose samples add `images[plus] - images[minus]` to it.
+
+    images (slots, side * side); plus and minus (batch, history); background (history,); `unit` scales the values.
+    """
+    batch, history = plus.shape
+    size = len(block)
+    across = side // size
+    places = np.empty((batch + 1) * across * across + 1, np.uint32)
+    starts = np.empty(batch + 1, np.int64)
+    values = np.empty((len(places), history * size * size), np.float32)
+    changed = np.empty(side * side, np.uint8)
+    band = np.empty(side, np.uint8)
+    corners = np.empty(across * across, np.int64)
+
+    for place in range(across * across):
+        places[place] = place
+        corners[place] = (place // across * side + place % across) * size
+        for h in range(history):
+            for dy in range(size):
+                pixels = load(images, background[h], corners[place] + dy * side, block)
+                store(values, place, (h * size + dy) * size, pixels * unit)
+    rows = starts[0] = across * across
+
+    for sample in range(batch):
+        changed[:] = 0
+        for h in range(history):
+            new, old = images[plus[sample, h]], images[minus[sample, h]]
+            for i in range(len(changed)):
+                changed[i] |= new[i] != old[i]
+        for y in range(across):
+            strip = changed[y * size * side : (y + 1) * size * side]
+            any_change = np.uint8(0)
+            for i in range(len(strip)):
+                any_change = np.uint8(any_change | strip[i])
+            if not any_change:
+                continue
+            for i in range(side):
+                column = np.uint8(0)
+                for dy in range(size):
+                    column = np.uint8(column | strip[np.uint64(dy * side + i)])
+                band[i] = column
+            for x in range(across):
+                moved = 0
+                for dx in range(size):
+                    moved |= band[np.uint64(x * size + dx)]
+                places[np.uint64(rows)] = y * across + x
+                rows += moved
+        for h in range(history):
+            for row in range(starts[sample], rows):
+                for dy in range(size):
+                    at = corners[places[np.uint64(row)]] + dy * side
+                    difference = load(images, plus[sample, h], at, block) - load(images, minus[sample, h], at, block)
+                    store(values, row, (h * size + dy) * size, difference * unit)
+        starts[sample + 1] = rows
+    return values[:rows], Layout(places[:rows], starts)
+
+
+@njit(cache=True)
+def link(layout: Layout, reach: Reach) -> tuple[Links, Layout]:
+    """Which rows feed which in a convolution of this layout, and the layout of its output."""
+    pairs, spans, outputs = reach.pairs, reach.starts, reach.outputs
+    inputs, ends = layout
+    most = len(ends) * outputs
+    room = min(len(inputs), most)
+    sources, targets = np.empty((reach.taps, room), np.uint32), np.empty((reach.taps, room), np.uint32)
+    counts = np.zeros(reach.taps, np.uint32)
+    places = np.empty(most, np.uint32)
+    starts = np.empty(len(ends), np.int64)
+    row_at = np.empty(outputs, np.uint32)
+    for place in range(outputs):
+        row_at[place] = place
+
+    rows, first, begin = outputs, 0, 0
+    for sample in range(len(ends)):  # the background first
+        for source in range(begin, ends[sample]):
+            place = inputs[np.uint64(source)]
+            for pair in range(spans[place], spans[np.uint32(place + 1)]):
+                tap, output = pairs[pair, 0], pairs[pair, 1]
+                fresh = row_at[output] < first
+                target = np.uint32(rows if fresh else row_at[output])
+                rows += fresh
+                row_at[output], places[target] = target, output
+                count = counts[tap]
+                sources[tap, count], targets[tap, count], counts[tap] = source, target, count + 1
+        starts[sample] = first = rows
+        begin = ends[sample]
+    return Links(sources, targets, counts), Layout(places[:rows], starts)

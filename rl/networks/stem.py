@@ -1,0 +1,44 @@
+"""The part of a network that reads states out of replay and turns them into vectors."""
+
+from enum import Enum
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from qsweep.rl.replay import States, gather
+
+
+class Mode(Enum):
+    """What a forward pass is for. Batch norm is the only layer that cares."""
+
+    ACT = "the running statistics"
+    VALUE = "the batch's statistics"
+    LEARN = "the batch's statistics, which the running ones follow; `backward` may come next"
+
+
+class Stem(Protocol):
+    trainable: bool
+
+    def read(self, states: States) -> Any:
+        """The host's share of the work, which any network of this architecture can then take as input."""
+
+    def forward(self, inputs: Any, mode: Mode) -> Tensor:
+        """(seeds, batch, features)"""
+
+    def backward(self, gradient: Tensor) -> None: ...
+
+
+class Vectors:
+    """For an MLP: a state is its observations, end to end."""
+
+    trainable = False
+
+    def read(self, states: States) -> Tensor:
+        return torch.from_numpy(gather(states.rows, states.slots))
+
+    def forward(self, inputs: Tensor, mode: Mode) -> Tensor:
+        return inputs
+
+    def backward(self, gradient: Tensor) -> None:
+        pass

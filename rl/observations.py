@@ -1,0 +1,31 @@
+"""How each model's observations are held in replay."""
+
+from typing import NamedTuple
+
+from qsweep.pca.mini import mini_side
+from qsweep.rl.config import Config
+
+
+class Storage(NamedTuple):
+    dtype: str
+    unit: float  # what one step of a stored value is worth
+    subtracts: bool  # replay holds frames, and a state is the differences between them
+    centred: bool  # most of a state is zero
+    window: int  # rows of replay in one state
+
+
+def storage(config: Config) -> Storage:
+    differences = config.observation == "pixels"
+    if config.kind.input == "image":
+        return Storage("uint8", 1 / 255, differences, differences, config.history + differences)
+    if config.kind.input == "rebuilt":
+        return Storage("int8", 1 / 127, False, differences, config.history)
+    return Storage("float32", 1.0, False, True, config.history)
+
+
+def stored_shape(config: Config, observed: tuple[int, ...], components: int) -> tuple[int, ...]:
+    if config.kind.input == "components":
+        return (components,)
+    if config.kind.input == "mini":
+        return (mini_side(components, len(config.channels)),) * 2
+    return observed

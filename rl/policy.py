@@ -1,0 +1,109 @@
+"""One seed's trained networks, with all that they need to act."""
+
+import io
+import pickle
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qsweep.pca.basis import Basis
+from qsweep.rl import evaluation
+from qsweep.rl.actor import Actor, Memory
+from qsweep.rl.agent import Values
+from qsweep.rl.config import Config
+from qsweep.rl.encoders import Encoder
+from qsweep.rl.games.catalog import make_games, to_frame
+from qsweep.rl.games.protocol import Games
+from qsweep.rl.networks.architecture import Architecture
+from qsweep.rl.networks.parameters import views
+from qsweep.rl.streams import Purpose, generators, sequences
+
+
+class Policy:
+    """It runs on the CPU, wherever it was trained."""
+
+    def __init__(
+        self, config: Config, tensors: dict[str, Tensor], observed: tuple[int, ...], actions: int, basis: Basis | None
+    ) -> None:
+        self.config, self.observed = config, observed
+        self.encoder = Encoder(config, observed, basis)
+        architecture = Architecture(config, self.encoder.shape, actions)
+        weights = torch.zeros(1 + config.twins, architecture.size)
+        for name, view in views(architecture, weights).items():
+            view.copy_(tensors[name])
+        self.values = Values(architecture, weights[:, None])
+        self.memory: Memory | None = None
+
+    @staticmethod
+    def pack(architecture: Architecture, weights: Tensor, observed: tuple[int, ...], basis: Basis | None) -> bytes:
+        """`policy.pt`, from the rows of a network or of twins."""
+        file = io.BytesIO()
+        content = {
+            "settings": architecture.config.settings,
+            "tensors": {name: view.to("cpu", copy=True) for name, view in views(architecture, weights).items()},
+            "observed": observed,
+            "actions": architecture.actions,
+            "basis": torch.frombuffer(bytearray(basis.to_bytes()), dtype=torch.uint8) if basis else None,
+        }
+        torch.save(content, file)
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        try:
+            saved = torch.load(io.BytesIO(content), weights_only=True)
+            basis = None if saved["basis"] is None else Basis.from_bytes(saved["basis"].numpy().tobytes())
+            config = Config.from_settings(saved["settings"])
+            return cls(config, saved["tensors"], tuple(saved["observed"]), saved["actions"], basis)
+        except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, KeyError, TypeError, IndexError) as error:
+            raise ValueError("the policy file is damaged, or holds more than tensors and settings") from error
+
+    def reset(self) -> None:
+        """Forget the frames seen so far. Call it between episodes."""
+        self.memory = None
+
+    def act(self, observation: np.ndarray) -> int:
+        """The greedy action, to be held for `config.frame_skip` steps, from a rendered frame or a state vector."""
+        observations = self._as_observed(np.asarray(observation))[None]
+        if self.memory is None:
+            self.memory = Memory(self.config, self.encoder, observations)
+        else:
+            self.memory.add(np.zeros(1, np.int64), np.zeros(1), np.zeros(1, bool), observations)
+        return int(self.values(self.memory.replay.current).argmax())
+
+    def _as_observed(self, observation: np.ndarray) -> np.ndarray:
+        if self.config.observation == "state":
+            if observation.size == self.observed[0]:
+                return observation.astype(np.float32).ravel()
+            raise ValueError(f"this policy acts on a state of {self.observed[0]} numbers, not {observation.shape}")
+        if observation.dtype == np.uint8 and observation.shape in (self.observed, (*self.observed, 1)):
+            return observation.reshape(self.observed).copy()
+        if observation.dtype == np.uint8 and observation.shape[2:] == (3,):
+            return np.array(to_frame(self.config, observation))
+        raise ValueError(
+            f"this policy acts on uint8 frames, in RGB or in grey at {self.observed},"
+            f" not on {observation.dtype} of shape {observation.shape}"
+        )
+
+    def _games(self, seed: int, stock: bool) -> closing[Games]:
+        return closing(make_games(self.config, sequences([seed], Purpose.TEST_GAME), stock=stock))
+
+    def play(self, episodes: int, epsilon: float, seed: int, stock: bool = False) -> list[evaluation.Episode]:
+        """With `stock`, a compiled game is played in gymnasium's own code and renderer."""
+        with self._games(seed, stock) as games:
+            actor, randoms = Actor(self.config, games, self.encoder), generators([seed], Purpose.TEST_CHOICES)
+            return evaluation.score(actor, self.values, epsilon, randoms, np.ones(1, bool), episodes)[0]
+
+    def pictures(self, epsilon: float, seed: int, stock: bool = False) -> Iterator[np.ndarray]:
+        """One episode, as the RGB picture before each action."""
+        with self._games(seed, stock) as games:
+            actor, randoms = Actor(self.config, games, self.encoder), generators([seed], Purpose.TEST_CHOICES)
+            yield games.picture(0)
+            for ended in evaluation.play(actor, self.values, epsilon, randoms, np.ones(1, bool)):
+                if ended:
+                    return
+                yield games.picture(0)

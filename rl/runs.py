@@ -1,0 +1,38 @@
+"""A run of one configuration, as whatever drives it sees it."""
+
+from collections.abc import Sequence
+from typing import BinaryIO, Protocol
+
+from qsweep.pca.basis import Basis
+from qsweep.rl.config import Config
+from qsweep.rl.devices import check_device
+from qsweep.rl.learner import Learner
+from qsweep.rl.log import Log
+from qsweep.rl.random_player import RandomPlayer
+
+
+class Run(Protocol):
+    """What a seed does depends neither on the seeds beside it nor on where the run pauses."""
+
+    position: int  # updates done, or episodes for Random; it ends at `config.budget`
+    diverged: list[int | None]  # for each seed, the update at which it was found not finite
+
+    @property
+    def done(self) -> bool: ...
+
+    def advance(self, until: int, seconds: float = ...) -> list[Log]:
+        """Go on to position `until`, or for about `seconds`. Returns what is new for each seed."""
+
+    def save(self, file: BinaryIO) -> None: ...
+
+    def load(self, file: BinaryIO) -> None: ...
+
+    def policy(self, i: int) -> bytes | None:
+        """Seed i's `policy.pt`, if it has one."""
+
+    def close(self) -> None: ...
+
+
+def start(config: Config, seeds: Sequence[int], basis: Basis | None) -> Run:
+    check_device(config)
+    return Learner(config, seeds, basis) if config.kind.learns else RandomPlayer(config, seeds)

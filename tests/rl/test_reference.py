@@ -1,0 +1,191 @@
+"""Updates of every model against plain torch: modules, autograd and torch.optim."""
+
+import copy
+import functools
+import math
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from qsweep.rl.agent import Agent, Values
+from qsweep.rl.config import Config
+from qsweep.rl.learner import Learner
+from qsweep.rl.networks.architecture import Architecture
+from qsweep.rl.networks.parameters import views
+from qsweep.rl.sampling import fit_basis
+
+MODELS = [d + m for m in ("DQN-GS", "DQN-PCA", "DQCNN-PCA", "DQCNN-PCA-Mini") for d in ("", "D")]
+SEEDS, BATCH = 2, 16
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+
+
+@functools.cache
+def basis(env, observation):
+    return fit_basis(Config(env=env, observation=observation, pca_states=200, pca_components=20))
+
+
+class Plain(nn.Module):
+    def __init__(self, config, shape, actions):
+        super().__init__()
+        self.dueling, layers, width, hidden = config.dueling, [], config.history * shape[0], config.layers
+        if config.kind.convolves:
+            mini, channels = config.kind.input == "mini", config.history
+            for i, out in enumerate(config.channels):
+                layers.append(nn.Conv2d(channels, out, *((4, 1) if mini else (config.kernels[i], config.strides[i]))))
+                layers += [nn.BatchNorm2d(out)] * config.batch_norm + [nn.LeakyReLU(config.leak)]
+                channels = out
+            layers.append(nn.MaxPool2d(1 if mini else config.pool))
+            width = copy.deepcopy(nn.Sequential(*layers))(torch.zeros(2, config.history, *shape))[0].numel()
+            hidden = config.head_layers
+        self.convolutions, self.dense = nn.Sequential(*layers), nn.Sequential()
+        for out in hidden:
+            self.dense.extend([nn.Linear(width, out), nn.LeakyReLU(config.leak)])
+            width = out
+        self.head = nn.Linear(width, actions + config.dueling)
+
+    def forward(self, x):
+        x = self.convolutions(x).permute(0, 2, 3, 1) if len(self.convolutions) else x
+        q = self.head(self.dense(x.flatten(1)))
+        return q[:, -1:] + q[:, :-1] - q[:, :-1].mean(1, keepdim=True) if self.dueling else q
+
+    def paired(self, architecture, row):
+        """(its tensor, ours in its layout) for each of ours in `row`."""
+        ours = {name: view[0].double().cpu() for name, view in views(architecture, row[None]).items()}
+
+        def of(kind, modules):
+            return enumerate(module for module in modules if isinstance(module, kind))
+
+        for i, conv in of(nn.Conv2d, self.convolutions):
+            block = architecture.block if i == 0 else 1
+            across = conv.kernel_size[0] // block
+            weight = ours[f"conv{i}.weight"].view(across, across, conv.in_channels, block, block, -1)
+            yield conv.weight, weight.permute(5, 2, 0, 3, 1, 4).reshape(conv.weight.shape)
+            yield conv.bias, ours[f"conv{i}.bias"]
+        for i, norm in of(nn.BatchNorm2d, self.convolutions):
+            yield from zip((norm.weight, norm.bias), ours[f"conv{i}.norm"], strict=True)
+            yield from zip((norm.running_mean, norm.running_var), ours.get(f"conv{i}.running", ()), strict=False)
+        for i, linear in of(nn.Linear, self.dense):
+            yield linear.weight, ours[f"dense{i}.weight"].T
+            yield linear.bias, ours[f"dense{i}.bias"][0]
+        yield self.head.weight, ours["head.weight"]
+        yield self.head.bias, ours["head.bias"][:, 0]
+
+
+def plain(architecture, row):
+    module = Plain(architecture.config, architecture.shape, architecture.actions).double()
+    for theirs, ours in module.paired(architecture, row):
+        theirs.data.copy_(ours)
+    return module
+
+
+def dense(architecture, states, seed):
+    config = architecture.config
+    x = torch.tensor(states.rows[seed][states.slots[seed]]).double().unflatten(2, architecture.shape)
+    x = x / {"image": 255, "rebuilt": 127}.get(config.kind.input, 1)
+    return x.diff(dim=1) if config.kind.input == "image" and config.observation == "pixels" else x
+
+
+def plain_loss(architecture, online, other, batch, seed):
+    config = architecture.config
+    rewards, discounts, weights = torch.tensor(batch.returns[:, seed, 0]).double()
+    with torch.no_grad():  # on copies, so that the running statistics follow only the states that are learnt
+        following = dense(architecture, batch.next_states, seed)
+        valued = copy.deepcopy(other or online)(following)
+        chosen = (copy.deepcopy(online)(following) if config.kind.double else valued).argmax(1)
+    rows = range(len(rewards))
+    q = online(dense(architecture, batch.states, seed))[rows, batch.actions[seed, 0]]
+    loss = {"Huber": nn.HuberLoss, "MSE": nn.MSELoss}[config.loss](reduction="none")
+    return (weights * loss(q, rewards + discounts * valued[rows, chosen])).mean()
+
+
+def check(device, **settings):
+    config = Config(batch_size=BATCH, replay_size=300, learning_starts=400, **settings)
+    learner = Learner(config, range(SEEDS), basis(config.env, config.observation) if config.kind.uses_pca else None)
+    learner.advance(2)
+    architecture, replay, random = learner.architecture, learner.actor.replay, np.random.default_rng(0)
+    config = Config.from_settings(config.settings | {"device": device})
+    architecture = Architecture(config, architecture.shape, architecture.actions)
+    agent = Agent(architecture, random.spawn(SEEDS))
+    if config.target_update:
+        agent.weights[1] *= 0.9
+    networks = [[plain(architecture, row) for row in agent.weights[:, seed]] for seed in range(SEEDS)]
+    kind = {"RMSProp": functools.partial(torch.optim.RMSprop, alpha=config.rms_decay), "Adam": torch.optim.Adam}
+    optimizers = {
+        network: kind[config.optimizer](network.parameters(), config.lr, weight_decay=config.weight_decay)
+        for pair in networks
+        for network in pair
+    }
+    values = Values(architecture, agent.acting)
+
+    # On a GPU the graph takes over at the fourth update.
+    for coins in ([0.9, 0.1], [0.1, 0.1], [0.9, 0.9], [0.9, 0.1], [0.1, 0.9])[: 5 if device == "cuda" else 3]:
+        batch = replay.sample(random.random((SEEDS, BATCH)), beta=0.5)
+        agent.learn(batch, config.lr, np.array(coins))
+        losses, acted_on = agent.take_loss(1), values(batch.states)
+        for seed, pair in enumerate(networks):
+            online, other = [*(pair[::-1] if config.twins and coins[seed] < 0.5 else pair), None][:2]
+            online.zero_grad()
+            loss = plain_loss(architecture, online, other, batch, seed)
+            loss.backward()
+            assert losses[seed] == pytest.approx(loss.item(), rel=1e-4)
+
+            largest = max(p.grad.abs().max().item() for p in online.parameters())
+            for theirs, ours in online.paired(architecture, agent.optimizer.gradients[seed]):
+                torch.testing.assert_close(ours, theirs.grad, rtol=1e-3, atol=2e-4 * largest)
+                # Both optimizers divide by the gradient's size, which would blow up the rounding of a zero.
+                theirs.grad.copy_(ours)
+            nn.utils.clip_grad_value_(online.parameters(), config.grad_clip or math.inf)
+            optimizers[online].step()
+            for network, row in zip((online, other), agent.weights[:, seed], strict=False):
+                for theirs, ours in network.paired(architecture, row):
+                    torch.testing.assert_close(ours, theirs.data, rtol=1e-4, atol=1e-5)
+                    theirs.data.copy_(ours)
+
+            acting = [copy.deepcopy(network).eval() for network in pair[: 1 + config.twins]]
+            expected = sum(network(dense(architecture, batch.states, seed)) for network in acting) / len(acting)
+            np.testing.assert_allclose(acted_on[seed].T, expected.detach(), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("model", MODELS)
+def test_each_model(model, device):
+    check(device, model=model)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        dict(model="DDQN-PCA", double="target", optimizer="Adam", history=3, n_step=3, loss="MSE", weight_decay=0.1),
+        dict(model="DDQN-PCA", optimizer="Adam", dueling=True, priority=0.6, layers="16-32-8", grad_clip=0.01),
+        dict(model="DQN", observation="state", target_update=50, layers=[], grad_clip=0, rms_decay=0.9),
+        dict(model="DQN-GS", env="Acrobot-v1", history=2, target_update=50, dueling=True),
+        dict(model="DQN-GS", env="MountainCar-v0", observation="frames", history=2),
+        dict(model="DQCNN-PCA", observation="frames"),
+        dict(
+            model="DQN-GS",
+            observation="frames",
+            history=4,
+            channels="16-32",
+            kernels="8-4",
+            strides="4-2",
+            batch_norm=False,
+            pool=1,
+            head_layers=32,
+            leak=0,
+            init="sprague",
+        ),
+        dict(model="DQN-GS", channels="6-6", kernels="9-2", strides="3-3", pool=3),
+    ],
+    ids=lambda settings: " ".join(map(str, settings.values())),
+)
+def test_settings(settings, device):
+    check(device, **settings)
+
+
+def test_the_papers_cnn_has_6906_parameters():
+    architecture = Architecture(Config(model="DQN-GS"), (80, 80), 2)
+    trained = [part.shape for part in architecture.slices.values() if part.start < architecture.trainable]
+    assert sum(map(math.prod, trained)) == 6906
