@@ -4,7 +4,7 @@ import os
 import secrets
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -81,10 +81,6 @@ def split(address: str) -> tuple[str, int]:
     return parts.hostname, port
 
 
-def joined(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
 def answers(address: str, seconds: float) -> bool:
     try:
         socket.create_connection(split(address), seconds).close()
@@ -96,25 +92,45 @@ def answers(address: str, seconds: float) -> bool:
 def route(address: str) -> tuple[str, str]:
     """This machine's address as the head sees it, and the head's address in numbers."""
     try:
-        with socket.create_connection(split(address), ANSWER_SECONDS) as link:
-            return link.getsockname()[0], joined(*link.getpeername()[:2])
+        # Nodes listen on IPv4, and a name such as localhost may also have an IPv6 address.
+        with socket.socket() as link:
+            link.settimeout(ANSWER_SECONDS)
+            link.connect(split(address))
+            ends = link.getsockname()[0], "{}:{}".format(*link.getpeername())
+            # Ray would take 18 s to give up on another kind of server. A gRPC one answers with a SETTINGS frame.
+            link.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
+            speaks_grpc = link.recv(4)[3:] == b"\x04"
     except OSError as error:
         raise ConnectionError(
             f"cannot reach a cluster at {address}: {error.strerror or error}. "
             "`qsweep cluster status` on the head shows its address"
         ) from None
+    if not speaks_grpc:
+        raise ConnectionError(f"what listens at {address} is not the head of a Ray cluster, whose usual port is {PORT}")
+    return ends
+
+
+@contextmanager
+def _muted() -> Iterator[None]:
+    """Ray's C++ prints what it then raises, straight to the standard streams."""
+    with ExitStack() as stack, Path(os.devnull).open("wb") as nowhere:
+        for stream in (1, 2):
+            stack.callback(os.close, kept := os.dup(stream))
+            stack.callback(os.dup2, kept, stream)
+            os.dup2(nowhere.fileno(), stream)
+        yield
 
 
 def control_client(head: str) -> Any:
     """A client of the head's control service, which has accepted our token. `head` is from `route`."""
     source = token_source()
-    os.environ.setdefault("RAY_py_gcs_connect_timeout_s", str(ANSWER_SECONDS))
     load_ray()
     from ray._raylet import GcsClient
     from ray.exceptions import AuthenticationError, RayError
 
     try:
-        return GcsClient(address=head)
+        with _muted():
+            return GcsClient(address=head)
     except AuthenticationError:
         raise PermissionError(f"the cluster at {head} refused the token in {source}: copy the head's token") from None
     except RayError:

@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from qsweep.cluster.access import control_client, environment, load_ray, route, write_token
+from qsweep.cluster.membership import head_address
 from qsweep.cluster.node import LOOPBACK, Node, Plan, private_folder
 
 # The name of a node that exists only to carry one driver's messages.
@@ -58,7 +59,7 @@ def _embed(stack: ExitStack) -> Cluster:
 def _attach(stack: ExitStack, address: str) -> Cluster:
     if "://" in address:
         raise ValueError(f"a run needs the head's HOST:PORT, not {address}; `qsweep cluster submit` takes an http URL")
-    host, head = route(address)
+    host, head = route(head_address(address))
     # A driver talks through a node on its own machine. Where there is none, it brings one that takes no trials.
     folders = [
         node.temp_dir

@@ -87,8 +87,8 @@ def start_ray(plan: Plan) -> Any:
         temp_dir=plan.ray_folder,
         # Short, since the paths of the dashboard's sockets contain it.
         session_name=None if plan.head else f"session_{os.getpid()}",
-        raylet_socket_name=f"{plan.folder}/raylet",
-        plasma_store_socket_name=f"{plan.folder}/store",
+        raylet_socket_name=f"{plan.ray_folder}/raylet",
+        plasma_store_socket_name=f"{plan.ray_folder}/store",
         include_dashboard=serves_jobs,
         dashboard_host=plan.host,
         dashboard_port=plan.jobs_port,  # type: ignore[arg-type]
@@ -130,7 +130,7 @@ def rejoin(plan: Plan) -> Any:
         kill_descendants()
         if answers(plan.head, seconds=2):
             for socket in ("raylet", "store"):
-                Path(plan.folder, socket).unlink(missing_ok=True)
+                Path(plan.ray_folder, socket).unlink(missing_ok=True)
             try:
                 return start_ray(plan)
             except Exception as error:

@@ -13,7 +13,9 @@ from ray.util.placement_group import PlacementGroup, placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from qsweep.cluster.connection import Cluster
+from qsweep.cluster.jobs import CHECKED
 
+JOIN_SECONDS = 5
 CHECK_SECONDS = 20
 # How long a running sweep waits when the last node that could hold its trials has left.
 STARVED_SECONDS = 600
@@ -115,12 +117,20 @@ class Preflight:
         """Before the first trial: raise unless every node is fit, and each need fits on some node."""
         self._needs = set(needs)
         self._look()
-        if unmet := self._unmet():
-            raise ValueError(unmet)
+        # A scheduler starts the head first, so workers may be a few seconds behind.
+        deadline = time.monotonic() + (0 if self._embedded else JOIN_SECONDS)
+        while unmet := self._unmet():
+            if time.monotonic() >= deadline:
+                raise ValueError(unmet)
+            time.sleep(0.5)
+            self._look()
         faults = self._collect(CHECK_SECONDS)
         faults += [f"{self._name(node)}: no answer within {CHECK_SECONDS} s" for node in self._pending.values()]
         if faults:
             raise OSError("not every node can run this sweep:\n  " + "\n  ".join(faults))
+        if not self._embedded:
+            count = sum("CPU" in node["Resources"] for node in self._fit())
+            self._warn(f"{count} node{'s' * (count != 1)} {CHECKED}")
 
     def poll(self) -> None:
         """While trials run: check new nodes, and keep trials off the unfit. Does not block; call it often."""
