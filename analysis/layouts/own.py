@@ -1,0 +1,89 @@
+"""A qsweep sweep directory, as docs/directory.md describes it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from qsweep.analysis.runs import NO_LOG, Kind, Run, Scale, Sweep, whole_lines
+from qsweep.analysis.values import counted, frozen, is_number
+from qsweep.sweeps.directory import COLUMNS, Directory, Trial, pending_run, run_folder
+from qsweep.sweeps.objective import MEASURES
+
+_READ = csv.ReadOptions(use_threads=False)
+_CONVERT = {
+    file: csv.ConvertOptions(column_types=dict.fromkeys(names, pa.float64()), include_columns=names[:3], null_values=[])
+    for file, names in COLUMNS.items()
+}
+
+
+class OwnSweep(Sweep):
+    layout = "qsweep"
+
+    def __init__(self, directory: Directory) -> None:
+        super().__init__(directory.storage)
+        self.directory = directory
+        self.manifest = directory.manifest()
+        self.name = str(self.manifest.get("name", self.name))
+        try:
+            self._read_spec()
+        except (AttributeError, TypeError, ValueError) as error:
+            raise ValueError(f"the spec in {self.storage.location}/sweep.json is damaged: {error}") from None
+
+        damaged: list[str] = []
+        self.trials = {trial.id: trial for trial in directory.trials(damaged)}
+        for trial in self.trials.values():
+            self.runs += self._runs(trial, set(damaged))
+        self.notes += [f"Cannot read {name} in {self.name}." for name in damaged if not name.endswith("run.json")]
+        left_out = sum(name.endswith("trial.json") for name in damaged)
+        if (waiting := self._planned - len(self.trials) - left_out) > 0:
+            self.notes.append(f"Not started yet in {self.name}: {counted(waiting, 'configuration')}.")
+
+    def _read_spec(self) -> None:
+        self._seeds, self._planned = int(self.spec.get("seeds", 0)), int(self.manifest.get("planned", 0))
+        self.measure = self.spec.get("objective", {}).get("measure", self.measure)
+        if self.measure not in MEASURES:
+            raise ValueError(f"unknown objective {self.measure!r}")
+        for name, values in self.spec.get("space", {}).items():
+            if isinstance(values, dict):
+                [(kind, (low, high))] = values.items()
+                self.scales[name] = Scale(float(low), float(high), kind == "loguniform")
+
+    def _runs(self, trial: Trial, damaged: set[str]) -> Iterator[Run]:
+        settings = {name: frozen(value) for name, value in trial.settings.items()}
+        settings["env"] = str(settings.get("env"))
+        records: dict[int, Any] = dict(trial.runs)
+        if all(record["status"] != "pruned" for record in records.values()):
+            # A seed without a folder still counts, or a configuration could look finished without its worst one.
+            records = {seed: pending_run(seed) for seed in range(self._seeds)} | records
+        for seed, record in records.items():
+            folder = run_folder(trial.id, seed)
+            run = Run(self, folder, settings, "unreadable", 0, seed, str(record["phase"]), trial.id)
+            numbers = record["updates"], record["cpu_seconds"]
+            if f"{folder}/run.json" in damaged or not all(is_number(n) and math.isfinite(n) for n in numbers):
+                run.error = "run.json is damaged"
+            else:
+                run.status, run.updates, run.cpu_seconds = str(record["status"]), int(numbers[0]), numbers[1]
+                run.error = record["error"] and str(record["error"])
+            yield run
+
+    def logs(self, runs: Sequence[Run], kind: Kind) -> Iterator[np.ndarray | Exception]:
+        file = f"{kind}.csv"
+        for content in self.contents([f"{run.name}/{file}" for run in runs]):
+            try:
+                yield content if isinstance(content, OSError) else _parse(content, file)
+            except (pa.ArrowException, UnicodeError) as error:
+                yield ValueError(f"{file} is damaged: {str(error)[:120]}")
+
+
+def _parse(content: bytes, file: str) -> np.ndarray:
+    if b"\n" not in content:
+        return NO_LOG
+    table = csv.read_csv(pa.py_buffer(whole_lines(content).getvalue()), _READ, convert_options=_CONVERT[file])
+    if not table.num_rows:
+        return NO_LOG
+    # Through a tensor, because a column's own to_numpy imports pandas.
+    return table.combine_chunks().to_batches()[0].to_tensor(row_major=False).to_numpy()

@@ -1,0 +1,138 @@
+"""Sweep directories as a notebook and the commands see them."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from qsweep.analysis.curves import rolling
+from qsweep.analysis.glm import glm_table, models
+from qsweep.analysis.layouts.detect import read_sweep
+from qsweep.analysis.ranking import rank_runs
+from qsweep.analysis.runs import Kind, Run, Sweep, readable_logs
+from qsweep.analysis.study import Study, Where
+from qsweep.analysis.tables import heading, ranking_table, run_row
+from qsweep.analysis.terminal import as_text, terminal_width
+from qsweep.analysis.values import counted, known_name
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_CURVES: dict[str, tuple[Kind, int]] = {
+    "return": ("episodes", 1),
+    "evaluation": ("evaluations", 1),
+    "loss": ("metrics", 1),
+    "sample_q": ("metrics", 2),
+}
+
+
+def load(*directories: str | os.PathLike[str], metric: str | None = None) -> "Results":
+    """Read sweep directories, Ge and Ouyang's logs, or Ray Tune experiments, whose column to rank is `metric`."""
+    if not directories:
+        raise ValueError("load needs a directory")
+    return Results([read_sweep(directory, metric) for directory in directories])
+
+
+class Results:
+    """The runs of one or more sweeps. To see more of a running sweep, load it again.
+
+    `where` keeps the runs with given settings, as in `{"env": "CartPole-v0", "lr": [0.001, 0.01]}`. `window`, which is
+    `second-half` or `all`, scores by those training episodes in place of the sweep's objective. A table's footnotes are
+    in its `.attrs["notes"]`.
+    """
+
+    def __init__(self, sweeps: Sequence[Sweep]) -> None:
+        self.sweeps = sweeps
+
+    def __repr__(self) -> str:
+        runs = sum(len(sweep.runs) for sweep in self.sweeps)
+        return f"<Results of {', '.join(sweep.name for sweep in self.sweeps)}: {counted(runs, 'run')}>"
+
+    @cached_property
+    def _whole(self) -> Study:
+        return Study(self.sweeps)
+
+    def study(self, where: Where | None = None, window: str | None = None) -> Study:
+        return Study(self.sweeps, where, window) if where or window else self._whole
+
+    @cached_property
+    def runs(self) -> "pd.DataFrame":
+        """One row for each run, with its score and every setting."""
+        import pandas as pd
+
+        study = self._whole
+        others = {name: heading(name) for name in study.recorded if name not in ("env", *study.names)}
+        return pd.DataFrame(
+            run_row(study, run)
+            | {"sweep": run.sweep.name, "trial": run.trial, "cpu_seconds": run.cpu_seconds, "error": run.error}
+            | {column: run.settings.get(name) for name, column in others.items()}
+            for run in study.runs
+        )
+
+    def table(
+        self, top: int = 15, by: str | None = None, where: Where | None = None, window: str | None = None
+    ) -> "pd.DataFrame":
+        """The `top` rows of each environment, or all for 0, `by` config or run."""
+        return ranking_table(self.study(where, window), by, top).frame()
+
+    def text(self, top: int = 15, by: str | None = None) -> str:
+        """The table as `qsweep table` prints it."""
+        return as_text(ranking_table(self._whole, by, top), terminal_width())
+
+    def glm(
+        self,
+        factors: Sequence[str] | None = None,
+        interactions: bool = False,
+        where: Where | None = None,
+        window: str | None = None,
+    ) -> "pd.DataFrame":
+        """For each environment, the effects of `factors` on the score; by default of every setting that varies."""
+        study = self.study(where, window)
+        return glm_table(study, models(study, [factors] if isinstance(factors, str) else factors, interactions)).frame()
+
+    def curves(self, of: str = "return", where: Where | None = None) -> "pd.DataFrame":
+        """One row for each logged `return`, `evaluation`, `loss` or `sample_q`, with its 5% rolling mean."""
+        import pandas as pd
+
+        of = known_name(of, _CURVES, "a curve")
+        kind, column = _CURVES[of]
+        study = self.study(where, "all" if where else None)
+        logs = [log[np.isfinite(log[:, column])] for log in readable_logs(study.runs, kind)]
+        labels = ["env", "run", "seed", "phase", *map(heading, study.names)]
+        runs = pd.DataFrame([run_row(study, run) for run in study.runs], columns=labels)
+        runs = runs.astype(dict.fromkeys(("env", "run", "phase"), "category"))
+        frame = runs.loc[runs.index.repeat([len(log) for log in logs])].reset_index(drop=True)
+        columns = {
+            "episode": [np.arange(1, len(log) + 1) for log in logs] if of == "return" else [],
+            "update": [log[:, 0].astype(int) for log in logs],
+            of: [log[:, column] for log in logs],
+            "rolling": [rolling(log[:, column]) for log in logs],
+        }
+        frame = frame.rename(columns={of: f"config/{of}"})
+        return frame.assign(**{name: np.concatenate(parts) for name, parts in columns.items() if parts})
+
+    def report(
+        self,
+        out: str | os.PathLike[str] = "report.html",
+        figures: str | None = None,
+        where: Where | None = None,
+        window: str | None = None,
+    ) -> Path:
+        """Write the report as one HTML file, and with `figures` (`png` or `pdf`) a folder of its figures beside it."""
+        from qsweep.analysis.report.page import write_report
+
+        return write_report(self.study(where, window), Path(out), figures)
+
+    def best(self, env: str | None = None) -> dict[str, Run]:
+        """For each environment that has one, the best finished run of the best finished configuration.
+
+        Its policy is `run.sweep.storage.read(f"{run.name}/policy.pt")`.
+        """
+        best = {}
+        for name, ranking in self.study({"env": env} if env else None).rankings.items():
+            if ranking[0].tier == 0:
+                best[name] = rank_runs(ranking[0].runs + ranking[0].confirm_runs)[0]
+        return best

@@ -1,0 +1,131 @@
+"""What every layout is read into: a sweep, and its runs."""
+
+import io
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from qsweep.sweeps.storage import Storage, StorageError
+
+Kind = Literal["episodes", "evaluations", "metrics"]
+"""A log is an (n, 3) array: update, return, length; update, return, episodes; or update, loss, sample Q."""
+
+NO_LOG = np.empty((0, 3))
+LOST = ("diverged", "failed", "unreadable", "empty")
+CUT = ("pruned", "stopped")
+WAITING = ("running", "pending", "unfinished")
+
+
+class Scale(NamedTuple):
+    """The range that a setting was sampled from."""
+
+    low: float
+    high: float
+    log: bool
+
+    def value(self, place: float) -> float:
+        return self.low * (self.high / self.low) ** place if self.log else self.low + place * (self.high - self.low)
+
+    def place(self, value: float) -> float:
+        """0 at the low end, and 1 at the high end."""
+        if self.log:
+            return math.log(value / self.low) / math.log(self.high / self.low)
+        return (value - self.low) / (self.high - self.low)
+
+
+class Summary(NamedTuple):
+    """A run's score, and the spread of the returns behind it."""
+
+    mean: float
+    std: float
+    max: float
+    min: float
+    length: float
+
+
+@dataclass(eq=False, slots=True)
+class Run:
+    sweep: "Sweep"
+    name: str
+    """Its place in the sweep's directory."""
+    settings: dict[str, Any]
+    status: str
+    updates: int
+    seed: Any = None
+    phase: str = "search"
+    trial: str = ""
+    cpu_seconds: float | None = None
+    error: str | None = None
+    summary: Summary | None = None
+
+    @property
+    def env(self) -> str:
+        return self.settings["env"]
+
+    @property
+    def learns(self) -> bool:
+        return self.settings.get("model") != "Random"
+
+    @property
+    def tier(self) -> int:
+        """A run never ranks above one of a lower tier."""
+        if self.status in LOST:
+            return 3
+        if self.status == "finished" or self.sweep.ranks_as_paper:
+            return 0
+        return 2 if self.status in CUT else 1
+
+
+class Sweep(ABC):
+    layout: str
+    ranks_as_paper = False
+    """Whether aborted runs rank with finished ones, and a tie at two decimals goes to the smaller deviation."""
+    measure = "second-half"
+    quantity = "return"
+    unit = "updates"
+
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+        self.name = storage.location.partition("?")[0].rstrip("/").rpartition("/")[2]
+        self.runs: list[Run] = []
+        self.notes: list[str] = []
+        self.scales: dict[str, Scale] = {}
+        self.manifest: dict[str, Any] = {}
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return self.manifest.get("spec", {})
+
+    @abstractmethod
+    def logs(self, runs: Sequence[Run], kind: Kind) -> Iterator[np.ndarray | Exception]:
+        """Each run's log, or why it cannot be read."""
+
+    def contents(self, names: Sequence[str]) -> Iterator[bytes | OSError]:
+        """Each file's bytes, which are none if it is missing, or why it cannot be read."""
+        found = self.storage.find_many(names)
+        for _ in names:
+            try:
+                yield next(found) or b""
+            except StorageError:
+                raise
+            except OSError as error:
+                yield error
+
+
+def logs(runs: Sequence[Run], kind: Kind) -> Iterator[np.ndarray | Exception]:
+    for sweep, own in groupby(runs, key=lambda run: run.sweep):
+        yield from sweep.logs(list(own), kind)
+
+
+def readable_logs(runs: Sequence[Run], kind: Kind) -> Iterator[np.ndarray]:
+    return (NO_LOG if isinstance(log, Exception) else log for log in logs(runs, kind))
+
+
+def whole_lines(content: bytes) -> io.BytesIO:
+    """A log without the line that its writer may be in the middle of."""
+    return io.BytesIO(content[: content.rfind(b"\n") + 1].removeprefix(b"\xef\xbb\xbf"))

@@ -1,0 +1,142 @@
+"""The chosen runs of one or more sweeps, scored by one measure. Every table and figure starts from here."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from qsweep.analysis.ranking import Entry, rank_configurations
+from qsweep.analysis.runs import Run, Scale, Sweep
+from qsweep.analysis.scoring import WINDOWS, scored
+from qsweep.analysis.values import UNRECORDED, counted, known_name, levels, listed, matches, show
+from qsweep.sweeps.objective import MEASURES
+
+Where = Mapping[str, Any]
+"""A value, or a list of values, for each of some settings."""
+
+_OF_RUNS = ("seed", "status", "phase")
+_MOST_NAMED = 10
+
+
+class Study:
+    def __init__(self, sweeps: Sequence[Sweep], where: Where | None = None, window: str | None = None) -> None:
+        self.sweeps = sweeps
+        self.window = window and known_name(window, WINDOWS, "a window")
+        self.measure = sweeps[0].measure
+        if not window and any(sweep.measure != self.measure for sweep in sweeps):
+            measures = listed(f"{sweep.measure} in {sweep.name}" for sweep in sweeps)
+            raise ValueError(f"the objectives differ: {measures}. Score all alike with --window second-half or all")
+        self.notes = [note for sweep in sweeps for note in sweep.notes]
+        self.scales: dict[str, Scale] = {}
+        for sweep in sweeps:
+            for name, scale in sweep.scales.items():
+                known = self.scales.get(name, scale)
+                low, high = min(known.low, scale.low), max(known.high, scale.high)
+                self.scales[name] = Scale(low, high, known.log and scale.log)
+
+        runs = self._without_repeats([run for sweep in sweeps for run in sweep.runs])
+        self._mixed = len({sweep.layout for sweep in sweeps}) > 1
+        self.recorded = list(dict.fromkeys(name for settings in _distinct(runs) for name in settings))
+        self.names = ["source"] * self._mixed + self._varying(runs)
+        """The settings that vary."""
+        filters = {
+            known_name(name, [*self.recorded, *self.names, *_OF_RUNS], "a setting of these runs"): wanted
+            for name, wanted in (where or {}).items()
+        }
+        runs = self._chosen(runs, {name: wanted for name, wanted in filters.items() if name != "status"})
+        self.runs = self._chosen(self.scored(runs), filters if "status" in filters else {})
+        self.notes += self._errors()
+
+    def scored(self, runs: Sequence[Run], until: float = float("inf")) -> list[Run]:
+        return scored(runs, self.measure, self.window, until)
+
+    def setting(self, run: Run, name: str) -> Any:
+        if name == "source" and self._mixed:
+            return run.sweep.layout
+        return run.settings.get(name, UNRECORDED if run.learns else None)
+
+    def varied(self, run: Run) -> dict[str, Any]:
+        return {name: self.setting(run, name) for name in self.names}
+
+    @cached_property
+    def by_env(self) -> dict[str, list[Run]]:
+        found = defaultdict(list)
+        for run in self.runs:
+            found[run.env].append(run)
+        return dict(sorted(found.items()))
+
+    @cached_property
+    def rankings(self) -> dict[str, list[Entry]]:
+        return {env: rank_configurations(runs, self.varied) for env, runs in self.by_env.items()}
+
+    @property
+    def unit(self) -> str:
+        return self.sweeps[0].unit
+
+    @property
+    def objective(self) -> str:
+        """What a run's score is, in words."""
+        everything = self.window == "all" or (not self.window and not any(run.learns for run in self.runs))
+        if self.unit != "updates":
+            return f"mean {self.sweeps[0].quantity} of {'all' if everything else 'the second half of the'} reports"
+        return "mean return of all episodes" if everything else MEASURES[self.window or self.measure]
+
+    def _without_repeats(self, runs: list[Run]) -> list[Run]:
+        """A seed repeats exactly, so the same run in two sweeps would narrow an interval with no new evidence."""
+        if len(self.sweeps) == 1:
+            return runs
+        best: dict[Any, Run] = {}
+        for run in runs:
+            key = (run.trial, run.seed) if run.trial else (run.sweep.storage.location, run.name)
+            if key not in best or (run.tier, -run.updates) < (best[key].tier, -best[key].updates):
+                best[key] = run
+        if repeats := len(runs) - len(best):
+            self.notes.append(f"Counted once, being in more than one directory: {counted(repeats, 'run')}.")
+        kept = set(best.values())
+        return [run for run in runs if run in kept]
+
+    def _varying(self, runs: Sequence[Run]) -> list[str]:
+        distinct = _distinct(runs)
+        swept = [name for sweep in self.sweeps for name in sweep.spec.get("space", {}) if name in self.recorded]
+        values = {
+            name: {settings[name] for settings in distinct if name in settings}
+            for name in dict.fromkeys(swept + self.recorded)
+        }
+        names = [name for name, seen in values.items() if len(seen - {None}) > 1]
+
+        def count(names: list[str]) -> int:
+            return len({tuple(map(settings.get, names)) for settings in distinct})
+
+        # One value or N/A usually follows from `model`, and is shown only if it tells configurations apart.
+        for name, seen in values.items():
+            if name not in names and len(seen) > 1 and count([*names, name]) > count(names):
+                names.append(name)
+        return [name for name in values if name in names and name != "env"]
+
+    def _chosen(self, runs: list[Run], filters: Where) -> list[Run]:
+        for name, wanted in filters.items():
+            values = [getattr(run, name) if name in _OF_RUNS else self.setting(run, name) for run in runs]
+            present, accepted = levels(values), set()
+            for word in wanted if isinstance(wanted, list) else [wanted]:
+                if not (found := {value for value in present if matches(value, word)}):
+                    there = ", ".join(map(show, present[:12])) + ", ..." * (len(present) > 12)
+                    raise ValueError(f"no run has {name}={word}. The values are: {there}")
+                accepted |= found
+            runs = [run for run, value in zip(runs, values, strict=True) if value in accepted]
+        return runs
+
+    def _errors(self) -> list[str]:
+        broken = [run for run in self.runs if run.status in ("unreadable", "failed")]
+        notes = []
+        for run in broken[:_MOST_NAMED]:
+            name = run.name if len(self.sweeps) == 1 else f"{run.sweep.name}/{run.name}"
+            why = (run.error or "no error was recorded").strip().rpartition("\n")[2][:200]
+            notes.append(f"Cannot read {name}: {why}" if run.status == "unreadable" else f"{name} failed: {why}")
+        if more := len(broken[_MOST_NAMED:]):
+            notes.append(f"To name {more:,} more: --by run --top 0 --where status={broken[_MOST_NAMED].status}")
+        return notes
+
+
+def _distinct(runs: Sequence[Run]) -> list[dict[str, Any]]:
+    """The seeds of a trial share one mapping of settings."""
+    return list({id(run.settings): run.settings for run in runs}.values())

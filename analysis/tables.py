@@ -1,0 +1,112 @@
+"""The ranking of each environment as a table, by run or by configuration."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from qsweep.analysis.formats import TIED, Column, Row, Table
+from qsweep.analysis.ranking import Entry, rank_runs
+from qsweep.analysis.runs import LOST, Run
+from qsweep.analysis.statistics import interval, iqm
+from qsweep.analysis.study import Study
+from qsweep.analysis.values import counted, known_name
+
+_SPREAD = ("std", "max", "min")
+_CONFIRMED = ("confirmed", "confirmed_low", "confirmed_high")
+_STYLES = (
+    dict.fromkeys(("mean", "ci_low", "ci_high", "iqm", "length", *_SPREAD, *_CONFIRMED), "score")
+    | dict.fromkeys(("rank", "seeds", "confirmed_seeds", "updates"), "count")
+    | dict.fromkeys(("env", "status", "phase", "seed", "run", "trial", "sweep", "cpu_seconds", "error"), "plain")
+    | {"tied": "mark"}
+)
+_CURVE_COLUMNS = ("episode", "update", "return", "rolling")
+
+
+def heading(setting: str) -> str:
+    """The column of a setting, which must not take the place of a result's."""
+    if setting == "updates":
+        return "budget"
+    return f"config/{setting}" if setting in (*_STYLES, *_CURVE_COLUMNS, "budget") else setting
+
+
+def ranking_table(study: Study, by: str | None = None, top: int = 15) -> Table:
+    """The `top` rows of each environment, or all for 0. Logs that record no seeds go by run, as in the paper."""
+    if top < 0:
+        raise ValueError(f"--top must be 0, for every row, or more; not {top}")
+    default = "run" if all(sweep.ranks_as_paper for sweep in study.sweeps) else "config"
+    by_run = known_name(by or default, ("config", "run"), "a way to rank") == "run"
+    names, notes = _run_layout(study) if by_run else _config_layout(study)
+    settings = [Column(heading(name), "setting") for name in study.names]
+    last = ["seed", "run"] if by_run else ["trial"] * any(run.trial for run in study.runs)
+    columns = [Column(name, _STYLES[name]) for name in names] + settings + [Column(name) for name in last]
+    table = Table(columns, [], notes + study.notes)
+    for env, runs in study.by_env.items():
+        if by_run:
+            rows = [run_row(study, run) | {"rank": rank} for rank, run in enumerate(rank_runs(runs), 1)]
+        else:
+            rows = list(map(entry_row, study.rankings[env]))
+        table.rows += rows[: top or None]
+        if top and (hidden := rows[top:]):
+            table.remarks[env] = [_hidden(hidden)]
+    return table
+
+
+def run_row(study: Study, run: Run) -> Row:
+    summary = run.summary._asdict() if run.summary else dict.fromkeys(("mean", *_SPREAD, "length"))
+    name = run.name if len(study.sweeps) == 1 else f"{run.sweep.name}/{run.name}"
+    facts = {"updates": run.updates, "status": run.status, "phase": run.phase, "seed": run.seed, "run": name}
+    return {"env": run.env} | summary | facts | {heading(name): value for name, value in study.varied(run).items()}
+
+
+def entry_row(entry: Entry) -> Row:
+    scores, confirmed = entry.scores, entry.confirmed
+    row: Row = dict.fromkeys(("iqm", *_SPREAD, *_CONFIRMED, "confirmed_seeds"))
+    row |= {"env": entry.runs[0].env, "rank": entry.rank, "tied": entry.tied, "mean": entry.mean}
+    row |= dict(zip(("ci_low", "ci_high"), interval(scores), strict=True))
+    if len(scores):
+        row |= {"iqm": iqm(scores), "max": float(scores.max()), "min": float(scores.min())}
+        row["std"] = float(scores.std(ddof=1)) if len(scores) > 1 else None
+    if len(confirmed):
+        row |= dict(zip(_CONFIRMED, (float(confirmed.mean()), *interval(confirmed)), strict=True))
+        row["confirmed_seeds"] = len(confirmed)
+    row |= {"seeds": len(entry.runs), "updates": entry.updates, "status": entry.status, "trial": entry.runs[0].trial}
+    return row | {heading(name): value for name, value in entry.settings.items()}
+
+
+def _run_layout(study: Study) -> tuple[list[str], list[str]]:
+    names = ["env", "rank", "mean", *_SPREAD]
+    names += ["length"] * (not any(run.learns for run in study.runs)) + ["updates", "status"]
+    names += ["phase"] * any(run.phase == "confirm" for run in study.runs)
+    return names, [f"mean: {study.objective}.", *_unfinished(study.runs)]
+
+
+def _config_layout(study: Study) -> tuple[list[str], list[str]]:
+    entries = [entry for ranking in study.rankings.values() for entry in ranking]
+    confirmed = any(len(entry.confirmed) for entry in entries)
+    names = ["env", "rank", "tied", *[*_CONFIRMED, "confirmed_seeds"] * confirmed]
+    names += ["mean", "ci_low", "ci_high", "iqm", *_SPREAD, "seeds", "updates", "status"]
+    notes = [f"Score: {study.objective}. The columns summarise it over seeds."]
+    if confirmed:
+        notes.append("confirmed: the score on fresh seeds. mean: on the tuning seeds, which flatter the best rows.")
+    if any(entry.tied for entry in entries):
+        notes.append(f"{TIED} cannot be told from the first row.")
+    elif entries and all(len(entry.runs) == 1 for entry in entries):
+        notes.append("One seed gives no interval, so no row can be told from another. Add seeds.")
+    if any(run.status in LOST for run in study.runs):
+        notes.append("A seed that diverged, failed or left no score counts as the lowest score of its environment.")
+    return names, notes + _unfinished(study.runs)
+
+
+def _unfinished(runs: Sequence[Run]) -> list[str]:
+    notes = []
+    if any(run.tier in (1, 2) for run in runs):
+        notes.append("Rows that did not finish are scored on what they ran, and rank below those that did.")
+    if aborted := sum(run.status == "unfinished" and run.tier == 0 for run in runs):
+        notes.append(f"{counted(aborted, 'run')} ended early, and rank with the others as in the paper.")
+    return notes
+
+
+def _hidden(rows: Sequence[Row]) -> str:
+    kinds = Counter(row["status"].partition(" (")[0] for row in rows if row["status"] != "finished")
+    kinds += Counter(f"marked {TIED}" for row in rows if row.get("tied"))
+    detail = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
+    return f"{counted(len(rows), 'more row')}{f' ({detail})' if detail else ''}; --top 0 shows all."
