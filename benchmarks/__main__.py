@@ -1,0 +1,78 @@
+"""Each command prints a Markdown table and the hardware. Run them on a quiet machine."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from benchmarks.machine import pin
+
+app = typer.Typer(help=__doc__, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+Rows = Annotated[list[str] | None, typer.Argument(help="Rows to time, by name or by a part of it; all by default.")]
+Seconds = Annotated[float, typer.Option(help="CPU seconds to time each figure for.")]
+
+
+@app.command()
+def compare(rows: Rows = None, seconds: Seconds = 4.0) -> None:
+    """The learner beside Stable-Baselines3, on one core. This is the default."""
+    pin(1)
+    from benchmarks import learners
+
+    learners.compare(rows or [], seconds)
+
+
+@app.command()
+def survey(rows: Rows = None, seconds: Seconds = 1.0) -> None:
+    """Every model on every game, the settings that cost time, and the PCA fit."""
+    pin(1)
+    from benchmarks import learners
+
+    learners.survey(rows or [], seconds)
+
+
+@app.command()
+def rllib(rows: Rows = None, seconds: Seconds = 9.0) -> None:
+    """RLlib's DQN beside both. It needs: pip install dm-tree lz4 ormsgpack"""
+    pin(1)
+    from benchmarks import learners
+
+    learners.rllib(rows or [], seconds)
+
+
+@app.command()
+def sweep(updates: int = 5000) -> None:
+    """A whole sweep on two cores, beside Ray Tune with Stable-Baselines3."""
+    pin(2)
+    from benchmarks.whole_sweep import whole_sweep
+
+    whole_sweep(updates)
+
+
+@app.command()
+def start_up() -> None:
+    """How long each command takes to start."""
+    pin(2)
+    from benchmarks import commands
+
+    commands.start_up()
+
+
+@app.command()
+def overhead(updates: int = 25_000) -> None:
+    """What Ray, logging and checkpoints add to `qsweep train`."""
+    pin(2)
+    from benchmarks import commands
+
+    commands.overhead(updates)
+
+
+@app.command()
+def memory(scale: Annotated[float, typer.Option(help="Multiplies the length of every run.")] = 1.0) -> None:
+    """The memory of trials, over a million updates, and over 200 trials in one actor."""
+    pin(2)
+    from benchmarks import commands
+
+    commands.memory(scale)
+
+
+app(sys.argv[1:] or ["compare"], prog_name="python -m benchmarks")

@@ -1,0 +1,137 @@
+"""Whole commands, as a user runs them: start-up, the cost of Ray and the directory, and memory."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+
+import psutil
+
+from benchmarks.machine import hardware, print_table
+
+PCA = ["model=DQN-PCA", "pca_components=32"]
+
+
+class Command:
+    """A running `qsweep`."""
+
+    def __init__(self, *arguments: object) -> None:
+        self._errors = TemporaryFile("w+")  # noqa: SIM115
+        self._started = time.perf_counter()
+        command = [sys.executable, "-m", "qsweep", *map(str, arguments)]
+        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=self._errors)
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._started
+
+    def wait(self) -> float:
+        if self.process.wait():
+            self._errors.seek(0)
+            raise OSError(f"{self.process.args} failed:\n{self._errors.read()}")
+        return self.seconds
+
+    def watch(self, period: float) -> Iterator[None]:
+        while self.process.poll() is None:
+            yield
+            time.sleep(period)
+        self.wait()
+
+
+def sweep(folder: Path, settings: Sequence[str], seeds: int) -> Command:
+    """`qsweep run` into `folder`/out."""
+    folder.mkdir(parents=True)
+    (folder / "spec.yaml").write_text("name: benchmark")
+    return Command("run", folder / "spec.yaml", *settings, "--seeds", seeds, "--out", folder / "out", "--address=local")
+
+
+def _runs(out: Path) -> list[dict]:
+    return [json.loads(path.read_text()) for path in out.glob("trials/*/seed-*/run.json")]
+
+
+def start_up() -> None:
+    with TemporaryDirectory() as scratch:
+        sweep(Path(scratch, "warm"), [*PCA, "updates=1"], 1).wait()
+        command, out = sweep(Path(scratch, "first"), [*PCA, "updates=1"], 1), Path(scratch, "first", "out")
+        seen = [command.seconds for _ in command.watch(0.05) if any(run["updates"] for run in _runs(out))]
+        rows = [
+            ["`run`, until its first update is on disk", f"{min(seen, default=command.seconds):.2f}"],
+            ["`run` of one update, until it exits", f"{command.seconds:.2f}"],
+            ["`train` of one update", f"{Command('train', *PCA, 'updates=1', '--out', Path(scratch, 't')).wait():.2f}"],
+        ]
+        quick = ["--help", "presets", "run paper-grid1 --dry-run", "status DIR", "table DIR", "eval DIR"]
+        for line in quick:
+            arguments = [out if word == "DIR" else word for word in line.split()]
+            rows.append([f"`{line}`", f"{statistics.median(Command(*arguments).wait() for _ in range(3)):.2f}"])
+    print_table(["Command, with warm caches", "Seconds"], rows)
+    print(hardware("ray"))
+
+
+def overhead(updates: int) -> None:
+    """One trial on each core, so that Ray's own processes have no idle core to hide on."""
+    rates = [f"{0.001 / (core + 1):.3g}" for core in range(len(os.sched_getaffinity(0)))]
+
+    def both(length: int) -> tuple[float, float]:
+        with TemporaryDirectory() as scratch:
+            settings = [*PCA, f"updates={length}"]
+            alone = [Command("train", *settings, f"lr={lr}", "--seeds=5", "--out", Path(scratch, lr)) for lr in rates]
+            trained = max(command.wait() for command in alone)
+            return trained, sweep(Path(scratch, "run"), [*settings, f"lr={','.join(rates)}"], 5).wait()
+
+    both(1)  # fills the caches
+    short, long = both(1), both(updates)
+    net = (long[0] - short[0], long[1] - short[1])
+    rows = {"1 update": short, f"{updates:,} updates": long, "The difference": net}
+    print_table(
+        ["Trials of 5 seeds, one on each core", "`train`, s", "`run`, s", "Overhead"],
+        ([name, f"{train:.1f}", f"{run:.1f}", f"{run / train - 1:+.1%}"] for name, (train, run) in rows.items()),
+    )
+    print(hardware("ray"))
+
+
+def _largest(command: Command) -> int:
+    """The resident memory of the command's largest process that trains."""
+    sizes = [0]
+    with suppress(psutil.Error):
+        driver = psutil.Process(command.process.pid)
+        actors = [child for child in driver.children(recursive=True) if child.name().startswith("ray::")]
+        sizes += [process.memory_info().rss for process in actors or [driver]]
+    return max(sizes)
+
+
+def memory(scale: float) -> None:
+    def row(name: str, command: Command, out: Path) -> list[object]:
+        sizes, first = [], None
+        for _ in command.watch(0.2):
+            if first is None and any(run["updates"] for run in _runs(out)):
+                first = len(sizes)
+            sizes.append(_largest(command) / 1e6)
+        training = sizes[first:]
+        return [name, f"{max(training):.0f}", *(f"{training[len(training) * at // 100]:.0f}" for at in (25, 50, 90))]
+
+    def train(name: str, settings: Sequence[str], updates: int, seeds: int) -> list[object]:
+        out, updates = Path(scratch, f"{name}-{updates}-{seeds}"), round(updates * scale)
+        command = Command("train", *settings, f"updates={updates}", "--seeds", seeds, "--out", out)
+        return row(f"{name}, {seeds} x {updates:,} updates", command, out)
+
+    def rows() -> Iterator[list[object]]:
+        yield train("DDQN-PCA on CartPole", [], 10_000, 5)
+        yield train("DDQN-PCA on Acrobot", ["env=acrobot"], 5000, 5)
+        for seeds in (1, 5):
+            yield train("DDQN-GS on Acrobot", ["model=DDQN-GS", "env=acrobot"], 3000, seeds)  # 2,500 fill the replay
+        yield train("DQN-PCA on CartPole", PCA, 1_000_000, 1)
+        trials = round(200 * scale)
+        settings = [*PCA, "updates=500", "lr={loguniform: [1e-4, 1e-2]}", "search.method=random"]
+        folder = Path(scratch, "actor")
+        command = sweep(folder, [*settings, f"search.samples={trials}", "scheduler.grace=499", "resources.cpus=2"], 3)
+        yield row(f"{trials} trials in one actor", command, folder / "out")
+
+    with TemporaryDirectory() as scratch:
+        print_table(["Resident MB", "Peak", "At 25% of the time", "At 50%", "At 90%"], rows())
+    print(hardware("ray"))

@@ -1,0 +1,75 @@
+"""The learner on one core: beside its peers, and over all models and settings."""
+
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from benchmarks import peer
+from benchmarks.arithmetic import operations
+from benchmarks.machine import hardware, print_table, sgemm_rate
+from benchmarks.rates import basis_for, ours, rates
+from benchmarks.rows import BESIDE_PEER, GAMES, SURVEY, chosen
+from qsweep.rl.config import Config
+from qsweep.rl.sampling import fit_basis
+
+_METHOD = "Updates a second of CPU time, summed over seeds, acting included; the median of three rounds."
+_SHARE = "The share of sgemm counts the network's dense products, so skipping zeros can take it over 100%."
+
+
+def compare(words: Sequence[str], seconds: float) -> None:
+    rows, sgemm = chosen(BESIDE_PEER, words), sgemm_rate()
+    header = ["Row", "Seeds", "qsweep", "SB3", "Ratio", "SB3 on our games", "Ratio", "Share of sgemm"]
+    print_table(header, (line for row in rows.items() for line in _beside_peer(*row, seconds, sgemm)))
+    print(hardware("stable-baselines3", "gymnasium"), f"Sgemm: {sgemm / 1e9:.0f} GFLOP/s.", _METHOD, _SHARE)
+
+
+def _beside_peer(name: str, config: Config, seconds: float, sgemm: float) -> Iterator[list[object]]:
+    seed_counts = [1] if config.is_atari else [1, 5]
+    renderers = [False, True] if not config.is_atari else [] if config.kind.uses_pca else [False]
+    peers = [partial(peer.learn, peer.dqn(config, basis_for(config), compiled)) for compiled in renderers]
+    measured = rates([*peers, *(ours(config, seeds) for seeds in seed_counts)], seconds)
+    for seeds, rate in zip(seed_counts, measured[len(peers) :], strict=True):
+        cells = [cell for other in measured[: len(peers)] for cell in (f"{other:,.0f}", f"{rate / other:.1f}x")]
+        yield [name, seeds, f"{rate:,.0f}", *cells, *[""] * (4 - len(cells)), _share(config, rate, sgemm)]
+
+
+def _share(config: Config, rate: float, sgemm: float) -> str:
+    return f"{rate * operations(config, config.pca_components or 0) / sgemm:.0%}"
+
+
+def survey(words: Sequence[str], seconds: float) -> None:
+    rows, sgemm = chosen(SURVEY, words), sgemm_rate()
+
+    def line(name: str, config: Config) -> list[object]:
+        one, five = rates([ours(config, 1), ours(config, 5)], seconds)
+        megaflops = operations(config, config.pca_components or 0) / 1e6
+        return [name, f"{one:,.0f}", f"{five:,.0f}", f"{megaflops:,.0f}", _share(config, five, sgemm)]
+
+    print_table(["Row", "1 seed", "5 seeds", "MFLOP an update", "Share of sgemm"], (line(*row) for row in rows.items()))
+    if not words:
+        fits = [Config(env=game) for game in GAMES] + [Config(env="acrobot", pca_states=10_000)]
+        print_table(["PCA fit", "States", "Components", "CPU seconds"], map(_fit, [*fits, BESIDE_PEER["atari-pca"]]))
+    print(hardware(), f"Sgemm: {sgemm / 1e9:.0f} GFLOP/s.", _METHOD, _SHARE)
+
+
+def _fit(config: Config) -> list[object]:
+    started = time.process_time()
+    components = len(fit_basis(config).components)
+    return [config.env, f"{config.pca_states:,}", components, f"{time.process_time() - started:.1f}"]
+
+
+def rllib(words: Sequence[str], seconds: float) -> None:
+    from benchmarks import rllib_peer
+    from qsweep.cluster.connection import connect
+
+    def line(name: str, config: Config) -> list[object]:
+        if config.kind.convolves or config.is_atari:
+            raise ValueError(f"{name}: RLlib is timed on the pca and state rows only")
+        basis = basis_for(config)
+        contenders = [ours(config, 5), partial(peer.learn, peer.dqn(config, basis)), rllib_peer.dqn(config, basis)]
+        return [name, *(f"{rate:,.0f}" for rate in rates(contenders, seconds))]
+
+    rows = chosen(BESIDE_PEER, words or ["pca-cartpole", "state-cartpole"])
+    with connect("local"):  # or RLlib may start a Ray of its own, which reaches outside
+        print_table(["Row", "qsweep, 5 seeds", "SB3", "RLlib"], (line(*row) for row in rows.items()))
+    print(hardware("stable-baselines3", "ray"), _METHOD)
