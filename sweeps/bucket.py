@@ -28,7 +28,7 @@ class Bucket(Storage):
 
     remote = True
 
-    def __init__(self, uri: str) -> None:
+    def __init__(self, uri: str, patient: bool = False) -> None:
         root, _, query = uri[len("s3://") :].partition("?")
         self._root = root.strip("/")
         self._options = dict(parse_qsl(query))
@@ -40,7 +40,7 @@ class Bucket(Storage):
         if not self._root:
             raise ValueError("an s3:// address needs a bucket: s3://BUCKET/PREFIX")
         self.location = f"s3://{self._root}" + (f"?{query}" if query else "")
-        self.patience = _FIRST_CONTACT_SECONDS
+        self.patience = OUTAGE_SECONDS if patient else _FIRST_CONTACT_SECONDS
 
     @cached_property
     def _client(self) -> fs.S3FileSystem:
@@ -103,7 +103,7 @@ class Bucket(Storage):
     def open(self, name: str) -> BinaryIO:
         return io.BufferedReader(_Ranges(self, name), 8 << 20)
 
-    def write(self, name: str, content: Content) -> None:
+    def write(self, name: str, content: Content, durable: bool = True) -> None:
         def put(path: str) -> None:
             with self._client.open_output_stream(path, compression=None) as file:
                 file.write(content) if isinstance(content, bytes) else content(file)

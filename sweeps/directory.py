@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from qsweep.sweeps.storage import open_storage
 
@@ -16,6 +16,8 @@ COLUMNS = {
     "metrics.csv": ("update", "loss", "sample_q", "epsilon", "lr"),
     "evaluations.csv": ("update", "return", "episodes"),
 }
+EVENTS = "events"
+"""Stands for a run's TensorBoard file among its logs."""
 FIRST_CONFIRM_SEED = 10_000
 """Search seeds count from 0 and stay below this, however far a sweep is extended."""
 
@@ -32,6 +34,7 @@ class RunRecord(TypedDict):
     score: float | None
     cpu_seconds: float
     error: str | None
+    host: NotRequired[str]
 
 
 class Rung(TypedDict):
@@ -53,6 +56,7 @@ class Trial(NamedTuple):
     runs: dict[int, RunRecord]
     rungs: list[Rung]
     checkpointed: bool
+    board: str | None = None
 
 
 def trial_folder(trial: str) -> str:
@@ -127,7 +131,7 @@ class Directory:
                 }
                 rungs = records.get(f"{trial_folder(trial)}/rungs.json", [])
                 basics = (record["settings"], record["order"], record.get("basis"), record.get("point"))
-                trials.append(Trial(trial, *basics, runs, rungs, "checkpoints" in entries))
+                trials.append(Trial(trial, *basics, runs, rungs, "checkpoints" in entries, _board(record)))
         return sorted(trials, key=lambda trial: trial.order)
 
     def _listing(self) -> Iterator[tuple[str, list[str]]]:
@@ -143,6 +147,12 @@ class Directory:
 
 
 _SEED_FOLDER = re.compile(r"seed-(0|[1-9][0-9]*)")
+
+
+def _board(record: dict[str, Any]) -> str | None:
+    """A resumed trial replaces the files in this folder, so a path that leads elsewhere is ignored."""
+    folder = record.get("board")
+    return folder if isinstance(folder, str) and re.fullmatch(r"tensorboard(/[^./][^/]*){2}", folder) else None
 
 
 def _seeds(entries: list[str]) -> list[int]:

@@ -32,8 +32,8 @@ class Storage(ABC):
         """A seekable stream, for a file too large to hold twice."""
 
     @abstractmethod
-    def write(self, name: str, content: Content) -> None:
-        """A reader sees the old file or the whole new one, also after a crash."""
+    def write(self, name: str, content: Content, durable: bool = True) -> None:
+        """A reader sees the old file or the whole new one. If `durable`, that holds after a power cut too."""
 
     @abstractmethod
     def grow(self, name: str, content: bytes | bytearray, stored: int, durable: bool = False) -> None:
@@ -80,15 +80,16 @@ class Folder(Storage):
     def open(self, name: str) -> BinaryIO:
         return Path(self.location, name).open("rb")
 
-    def write(self, name: str, content: Content) -> None:
+    def write(self, name: str, content: Content, durable: bool = True) -> None:
         path = Path(self.location, name)
         draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with draft.open("xb") as file:
                 file.write(content) if isinstance(content, bytes) else content(file)
-                file.flush()
-                os.fsync(file.fileno())
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
             draft.replace(path)
         except BaseException as error:
             with suppress(OSError):
@@ -137,13 +138,13 @@ def _refusal(path: Path, error: OSError) -> StorageError:
     return StorageError(f"cannot write {path}: {error.strerror or error}")
 
 
-def open_storage(location: str | os.PathLike[str]) -> Storage:
-    """The storage at a path or an `s3://` URI. Nothing is created or contacted yet."""
+def open_storage(location: str | os.PathLike[str], patient: bool = False) -> Storage:
+    """The storage at a path or an `s3://` URI. `patient`: it is known to exist, so silence means an outage."""
     text = os.fspath(location)
     if text.lower().startswith("s3://"):
         from qsweep.sweeps.bucket import Bucket
 
-        return Bucket(text)
+        return Bucket(text, patient)
     if re.match(r"\w+://|s3:/", text):
         raise ValueError(f"{text} is neither a folder nor s3://BUCKET/PREFIX")
     return Folder(text)

@@ -1,3 +1,104 @@
+"""Commands that run a sweep and watch it: run, resume, train, status and board."""
+
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+if TYPE_CHECKING:
+    from qsweep.sweeps.runner import Outcome
+
 app = typer.Typer()
+
+Directory = Annotated[str, typer.Argument(metavar="DIR", help="A sweep directory, or s3://BUCKET/PREFIX.")]
+Overrides = Annotated[
+    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as lr=3e-4 or layers=64-64.")
+]
+Out = Annotated[
+    str | None, typer.Option(metavar="DIR", help="The sweep directory, or s3://BUCKET/PREFIX. By default runs/NAME.")
+]
+Seeds = Annotated[int | None, typer.Option(metavar="N", help="Runs of each configuration.")]
+Address = Annotated[
+    str | None,
+    typer.Option(metavar="ADDR", help="A Ray cluster's HOST:PORT, or auto. By default RAY_ADDRESS, or this machine."),
+]
+
+
+@app.command()
+def run(
+    spec: Annotated[str, typer.Argument(metavar="SPEC", help="A YAML file, or a preset's name.")],
+    overrides: Overrides = None,
+    out: Out = None,
+    seeds: Seeds = None,
+    address: Address = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the spec and show its size.")] = False,
+) -> None:
+    """Run a sweep. Run again, it does only what is unfinished or new."""
+    from qsweep.sweeps.plan import plan
+    from qsweep.sweeps.runner import run_sweep, runs_here
+    from qsweep.sweeps.spec import load_spec
+
+    loaded = load_spec(spec, overrides or (), seeds)
+    if dry_run:
+        print(plan(loaded, here=runs_here(address)))
+    else:
+        _conclude(run_sweep(loaded, out, address))
+
+
+@app.command()
+def resume(directory: Directory, address: Address = None) -> None:
+    """Go on with a sweep that was stopped, and retry its failed trials."""
+    from qsweep.sweeps.runner import resume_sweep
+
+    _conclude(resume_sweep(directory, address))
+
+
+@app.command()
+def train(overrides: Overrides = None, seeds: Seeds = None, out: Out = None) -> None:
+    """Train one configuration in this process, without Ray. One seed by default."""
+    from qsweep.sweeps.runner import run_in_process
+    from qsweep.sweeps.spec import load_spec
+
+    spec = load_spec({"name": "train", "seeds": 1}, overrides or (), seeds)
+    if spec.search.samples or any(len(values) > 1 for values in spec.space.values()):
+        raise ValueError("train takes one value for each setting. For several, use: qsweep run SPEC KEY=A,B")
+    _conclude(run_in_process(spec, out))
+
+
+@app.command()
+def status(directory: Directory) -> None:
+    """Show how far a sweep has come, its leaders and its failures."""
+    from qsweep.sweeps.status import describe_sweep
+
+    print(describe_sweep(directory))
+
+
+@app.command()
+def board(
+    directory: Directory,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="By default the first free from 6006.")] = None,
+) -> None:
+    """Show a sweep in TensorBoard, on this machine only."""
+    from qsweep.sweeps.board import serve_board
+
+    with suppress(KeyboardInterrupt):
+        serve_board(directory, port, lambda url: print(f"TensorBoard is at {url} (Ctrl-C ends it)", flush=True))
+
+
+def _conclude(outcome: "Outcome") -> None:
+    """Print the table. The exit code is 1 if a trial failed, and 128 + the signal if one stopped the sweep."""
+    import shlex
+
+    again = f"qsweep resume {shlex.quote(outcome.location)}"
+    if outcome.interrupted:
+        print(f"Stopped. To go on: {again}", file=sys.stderr)
+        raise typer.Exit(128 + outcome.interrupted)
+    from qsweep.analysis.results import load
+
+    print(file=sys.stderr)
+    print(load(outcome.location).text())
+    if outcome.failed:
+        trials = f"{outcome.failed:,} trial{'s' * (outcome.failed > 1)}"
+        print(f"\nerror: {trials} failed. `qsweep status` shows why. To try again: {again}", file=sys.stderr)
+        raise typer.Exit(1)

@@ -1,0 +1,141 @@
+"""Run a sweep from its spec to its directory: on Ray, or in this process."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from qsweep.cluster.connection import connect
+from qsweep.sweeps.agenda import Agenda
+from qsweep.sweeps.directory import Directory
+from qsweep.sweeps.extension import check_directory, choose_directory, write_manifest
+from qsweep.sweeps.job import Terms
+from qsweep.sweeps.lock import locked, probe
+from qsweep.sweeps.own_games import use_games
+from qsweep.sweeps.plan import plan
+from qsweep.sweeps.progress import Progress
+from qsweep.sweeps.recorder import Recorder
+from qsweep.sweeps.spec import Spec, load_spec
+from qsweep.sweeps.storage import StorageError
+
+CHECKPOINT_SECONDS = 45.0
+
+Engine = Callable[[Agenda, Terms, str, Progress], None]
+
+
+class Outcome(NamedTuple):
+    location: str
+    failed: int  # trials
+    interrupted: int  # the signal that stopped the sweep, or 0
+
+
+def runs_here(address: str | None) -> bool:
+    return (address or os.environ.get("RAY_ADDRESS") or "local").strip() == "local"
+
+
+def run_sweep(
+    spec: Spec, out: str | os.PathLike[str] | None = None, address: str | None = None, *, quiet: bool = False
+) -> Outcome:
+    """Run what the directory lacks of the sweep. Without `out`, it is under runs/."""
+    return _run(spec, out, partial(_on_ray, address), runs_here(address), quiet)
+
+
+def resume_sweep(location: str, address: str | None = None, *, quiet: bool = False) -> Outcome:
+    return run_sweep(load_spec(Directory(location).manifest()["spec"]), location, address, quiet=quiet)
+
+
+def run_in_process(spec: Spec, out: str | os.PathLike[str] | None = None, *, quiet: bool = False) -> Outcome:
+    """The same without Ray, one job after another."""
+    return _run(spec, out, _in_process, True, quiet)
+
+
+def _run(spec: Spec, out: str | os.PathLike[str] | None, engine: Engine, here: bool, quiet: bool) -> Outcome:
+    directory = choose_directory(spec, None if out is None else os.fspath(out))
+    storage, progress = directory.storage, Progress(quiet)
+    use_games(spec.folder, spec.envs, None if storage.remote else Path(storage.location))
+    plan(spec, here=here)
+    terms = Terms(storage.location, spec.objective.measure, spec.resources.cpus, _checkpoint_seconds())
+    signals: list[int] = []
+    with locked(storage, progress.note) as lock:
+        check_directory(spec, directory)  # another driver may have been here since
+        recorder = Recorder(storage, lock.guard)
+        try:
+            agenda = Agenda(spec, directory, recorder)
+            write_manifest(spec, directory, agenda.planned)
+            progress.note(_opening(agenda, storage.location))
+            with _stopping_on_signals(agenda, signals):
+                agenda.begin()
+                if not agenda.finished:
+                    with progress.showing(agenda):
+                        try:
+                            engine(agenda, terms, lock.token, progress)
+                        finally:
+                            agenda.suspend()
+                recorder.close()
+        finally:
+            recorder.close()
+        if isinstance(agenda.error, StorageError):
+            raise StorageError(f"{agenda.error}. The sweep has stopped; `qsweep resume` goes on from its checkpoints")
+        if agenda.error:
+            raise agenda.error
+        write_manifest(spec, directory, agenda.planned)  # TPE may have run out of points
+    failed = len({trial.id for trial, _ in agenda.failures})
+    return Outcome(storage.location, failed, signals[0] if signals and not agenda.finished else 0)
+
+
+def _on_ray(address: str | None, agenda: Agenda, terms: Terms, token: str, progress: Progress) -> None:
+    with connect(address) as cluster:
+        from qsweep.cluster.preflight import Preflight
+        from qsweep.sweeps.tuning import tune_agenda
+
+        checks = Preflight(cluster, partial(probe, terms.location, token), progress.note)
+        tune_agenda(agenda, terms, cluster, checks, progress.show)
+
+
+def _in_process(agenda: Agenda, terms: Terms, token: str, progress: Progress) -> None:
+    from qsweep.sweeps.training import Training
+
+    while job := agenda.next_job(cores=1):
+        training = Training(job, terms)
+        while agenda.accept(job, training.step()):
+            progress.show()
+        training.close()
+
+
+def _opening(agenda: Agenda, location: str) -> str:
+    spec, count = agenda.spec, agenda.planned
+    size = f"{count:,} configuration{'s' * (count != 1)} of {spec.seeds} seed{'s' * (spec.seeds != 1)}"
+    return f"{spec.name}: {size}, in {location}" + (f" ({agenda.settled:,} already done)" if agenda.trials else "")
+
+
+def _checkpoint_seconds() -> float:
+    text = os.environ.get("QSWEEP_CHECKPOINT_SECONDS") or CHECKPOINT_SECONDS
+    try:
+        if float(text) > 0:
+            return float(text)
+    except ValueError:
+        pass
+    raise ValueError(f"QSWEEP_CHECKPOINT_SECONDS is {text!r}, but must be a number above 0")
+
+
+@contextmanager
+def _stopping_on_signals(agenda: Agenda, signals: list[int]) -> Iterator[None]:
+    """SIGINT and SIGTERM stop the sweep at a checkpoint. A second Ctrl-C does not wait for that."""
+
+    def stop(number: int, frame: object) -> None:
+        if signals and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        signals.append(number)
+        agenda.stopping = True
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, stop) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

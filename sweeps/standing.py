@@ -1,0 +1,107 @@
+"""What the driver remembers of a trial, and how trials are named and ranked."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from qsweep.rl.config import Config
+from qsweep.sweeps.directory import Rung, Status, Trial
+from qsweep.sweeps.objective import mean_over_seeds
+from qsweep.sweeps.space import config_id
+from qsweep.sweeps.spec import Spec
+
+FINAL = ("finished", "pruned", "diverged")
+"""The statuses of runs that never run again. A failed one does, when its sweep is resumed."""
+
+
+@dataclass(slots=True, eq=False)
+class Standing:
+    id: str
+    changed: dict[str, Any]  # the settings that differ from the defaults; a whole Config is ten times the size
+    work: float  # of one seed
+    point: dict[str, Any] | None = None
+    order: int | None = None  # None until the trial is in the directory
+    board: str = ""  # its folder for TensorBoard
+    runs: dict[int, tuple[Status, float | None]] = field(default_factory=dict)  # by seed, with the score
+    rungs: list[Rung] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, spec: Spec, config: Config, point: dict[str, Any] | None = None) -> Self:
+        return cls(config_id(config, spec.space), config.model_dump(exclude_defaults=True), work(config), point)
+
+    @classmethod
+    def of_records(cls, trial: Trial) -> Self:
+        """Enough to rank it."""
+        runs = {seed: (run["status"], run["score"]) for seed, run in trial.runs.items()}
+        return cls(trial.id, {}, 0, trial.point, trial.order, trial.board or "", runs, trial.rungs)
+
+    @classmethod
+    def stored(cls, spec: Spec, trial: Trial) -> Self:
+        """Enough to run it again, on the device that `spec` now asks for."""
+        moved = {} if "device" in spec.space else {"device": spec.base.get("device")}
+        config, standing = Config.from_settings(trial.settings | moved), cls.of_records(trial)
+        standing.changed, standing.work = config.model_dump(exclude_defaults=True), work(config)
+        standing.board = standing.board or board_folder(spec, config, trial.id)
+        return standing
+
+    @property
+    def config(self) -> Config:
+        return Config(**self.changed)
+
+    @property
+    def env(self) -> str:
+        return self.changed.get("env", Config.model_fields["env"].default)
+
+    def status(self, seed: int) -> Status:
+        return self.runs.get(seed, ("pending", None))[0]
+
+    def mean(self, seeds: Iterable[int], statuses: tuple[Status, ...] = ("finished",)) -> float | None:
+        """The mean score of these seeds, if each has one and has one of these statuses."""
+        return mean_over_seeds(self.runs[seed][1] if self.status(seed) in statuses else None for seed in seeds)
+
+    def was_cut(self) -> bool:
+        statuses = {status for status, _ in self.runs.values()}
+        return "pruned" in statuses or not all(rung["passed"] for rung in self.rungs)
+
+
+def ranked(trials: Iterable[Standing], seeds: range) -> list[Standing]:
+    """The trials that finished on all these seeds, best first."""
+    means = {trial: mean for trial in trials if (mean := trial.mean(seeds)) is not None}
+    return sorted(means, key=lambda trial: (-means[trial], trial.order))
+
+
+def work(config: Config) -> float:
+    """A rough cost of one run, for the time left. A convolutional update costs about ten of an MLP's."""
+    return config.budget * (10 if config.kind.convolves else 1)
+
+
+def varied(spec: Spec, settings: dict[str, Any]) -> dict[str, Any]:
+    """The swept settings that apply, as numbers, booleans and text."""
+    return {name: _flat(settings[name]) for name in spec.space if settings.get(name) is not None}
+
+
+def label(spec: Spec, settings: dict[str, Any]) -> str:
+    shown = varied(spec, settings)
+    shown.pop("env", None)
+    return ", ".join(f"{name}={value}" for name, value in shown.items()) or settings["model"]
+
+
+def board_folder(spec: Spec, config: Config, trial: str) -> str:
+    return f"tensorboard/{file_name(config.env)}/{file_name(label(spec, config.settings))},id={trial}"
+
+
+def file_name(text: str) -> str:
+    return re.sub(r"[^\w.,=+-]|^\.", "_", text.replace(", ", ","), flags=re.ASCII)[:200]
+
+
+def _flat(value: Any) -> Any:
+    if isinstance(value, list):
+        return "-".join(map(str, value)) or "none"
+    return json.dumps(value, sort_keys=True) if isinstance(value, dict) else value
+
+
+def printable(text: str) -> str:
+    """Text from a spec or an error, with nothing that a terminal would obey."""
+    return "".join(char if char.isprintable() or char == "\n" else "?" for char in text)
