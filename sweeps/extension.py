@@ -1,15 +1,17 @@
 """Which directory a sweep goes to: a new one, or one that holds the same sweep or a part of it."""
 
 import itertools
+import json
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
 from typing import Any
 
-from qsweep.sweeps.dimensions import SETTINGS, Dimension, Range
+from qsweep.sweeps.dimensions import Dimension, Range
 from qsweep.sweeps.directory import FORMAT, MANIFEST, Directory, to_json
 from qsweep.sweeps.lock import LOCK
+from qsweep.sweeps.space import probes
 from qsweep.sweeps.spec import Spec, load_spec
 
 _LIBRARIES = ("qsweep", "torch", "numpy", "numba", "gymnasium", "ray", "optuna")
@@ -64,7 +66,7 @@ def write_manifest(spec: Spec, directory: Directory, planned: int) -> None:
 
 def _difference(held: Spec, spec: Spec) -> str | None:
     """The first thing that `held` has and `spec` lacks."""
-    for name in SETTINGS:
+    for name in {**held.base, **held.space, **spec.base, **spec.space}:
         if name == "device" and name not in held.space and name not in spec.space:
             continue  # a sweep may move between a GPU and a CPU
         if name == "device" and (name in held.space) != (name in spec.space):
@@ -85,12 +87,18 @@ def _difference(held: Spec, spec: Spec) -> str | None:
 
 
 def _values(spec: Spec, name: str) -> Any:
-    return spec.space.get(name) or [spec.base.get(name, SETTINGS[name].default)]
+    if name in spec.space or name in spec.base:
+        return spec.space.get(name) or [spec.base[name]]
+    # Some defaults depend on the game or the model.
+    return list({repr(value): value for value in (getattr(config, name) for config in probes(spec))}.values())
 
 
 def _covers(wide: Dimension, narrow: Dimension) -> bool:
     if isinstance(wide, Range):
         ends = [narrow.low, narrow.high] if isinstance(narrow, Range) else narrow
         return all(end is not None and wide.low <= end <= wide.high for end in ends)
-    offered = set(map(repr, wide))
-    return not isinstance(narrow, Range) and all(repr(value) in offered or value in wide for value in narrow)
+    return not isinstance(narrow, Range) and set(map(_text, narrow)) <= set(map(_text, wide))
+
+
+def _text(value: Any) -> str:
+    return json.dumps(value, sort_keys=True)

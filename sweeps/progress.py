@@ -53,7 +53,7 @@ class Progress:
         """Redraw, if it is time to."""
         agenda = self._agenda
         for trial, error in agenda.failures[self._failures : _FAILURES_SHOWN]:
-            self.note(f"trial {trial.id} failed ({trial.env}, {label(agenda.spec, trial.config.settings)}): {error}")
+            self.note(f"trial {trial.id} failed ({trial.env}, {label(agenda.spec, trial.settings)}): {error}")
         self._failures = len(agenda.failures)
         if not self._first and (agenda.work_done or any(state.position for state in agenda.underway.values())):
             self._first = time.monotonic(), agenda.work()[0]
@@ -100,7 +100,7 @@ class Progress:
             means = {t: mean for t in trials if (mean := t.mean(seeds, ("running", "finished"))) is not None}
             if means:
                 best = max(means, key=means.__getitem__)
-                name = label(agenda.spec, best.config.settings) + ("" if contest.leader else ", so far")
+                name = label(agenda.spec, best.settings) + ("" if contest.leader else ", so far")
                 rows.append((printable(env), f"{means[best]:.1f}", printable(name)))
         return rows
 

@@ -19,7 +19,7 @@ FINAL = ("finished", "pruned", "diverged")
 @dataclass(slots=True, eq=False)
 class Standing:
     id: str
-    changed: dict[str, Any]  # the settings that differ from the defaults; a whole Config is ten times the size
+    values: tuple[Any, ...]  # of its settings, in Config's order. A whole Config is ten times the size
     work: float  # of one seed
     point: dict[str, Any] | None = None
     order: int | None = None  # None until the trial is in the directory
@@ -29,30 +29,34 @@ class Standing:
 
     @classmethod
     def of(cls, spec: Spec, config: Config, point: dict[str, Any] | None = None) -> Self:
-        return cls(config_id(config, spec.space), config.model_dump(exclude_defaults=True), work(config), point)
+        return cls(config_id(config, spec.space), tuple(config.settings.values()), work(config), point)
 
     @classmethod
     def of_records(cls, trial: Trial) -> Self:
         """Enough to rank it."""
         runs = {seed: (run["status"], run["score"]) for seed, run in trial.runs.items()}
-        return cls(trial.id, {}, 0, trial.point, trial.order, trial.board or "", runs, trial.rungs)
+        return cls(trial.id, (), 0, trial.point, trial.order, trial.board or "", runs, trial.rungs)
 
     @classmethod
     def stored(cls, spec: Spec, trial: Trial) -> Self:
         """Enough to run it again, on the device that `spec` now asks for."""
         moved = {} if "device" in spec.space else {"device": spec.base.get("device")}
         config, standing = Config.from_settings(trial.settings | moved), cls.of_records(trial)
-        standing.changed, standing.work = config.model_dump(exclude_defaults=True), work(config)
+        standing.values, standing.work = tuple(config.settings.values()), work(config)
         standing.board = standing.board or board_folder(spec, config, trial.id)
         return standing
 
     @property
+    def settings(self) -> dict[str, Any]:
+        return dict(zip(Config.model_fields, self.values, strict=True))
+
+    @property
     def config(self) -> Config:
-        return Config(**self.changed)
+        return Config.from_settings(self.settings)
 
     @property
     def env(self) -> str:
-        return self.changed.get("env", Config.model_fields["env"].default)
+        return self.settings["env"]
 
     def status(self, seed: int) -> Status:
         return self.runs.get(seed, ("pending", None))[0]

@@ -28,12 +28,12 @@ def entry(spec: Spec, chosen: list[Standing], best: Standing | None) -> dict[str
 
 
 def as_spec(spec: Spec, best: Standing) -> bytes:
-    settings = best.config.settings
-    named = {"env", "model", *spec.base, *spec.space, *best.changed}
+    """With every setting that applies, the swept ones first."""
+    settings = dict.fromkeys(spec.space) | best.settings
     written = {
         "name": f"{spec.name[:70]}-winner",
-        "base": {name: value for name, value in settings.items() if name in named and value is not None},
+        "base": {name: value for name, value in settings.items() if value is not None},
         "seeds": spec.seeds,
         "objective": spec.objective.measure,
     }
-    return yaml.safe_dump(written, sort_keys=False).encode()
+    return yaml.safe_dump(written, sort_keys=False, default_flow_style=None).encode()
