@@ -47,8 +47,8 @@ def table(
     """Rank the configurations or the runs of each environment."""
     from qsweep.analysis.tables import ranking_table
 
-    form = _format(form)
-    _print(ranking_table(_study(directories, metric, where, window), by, top), form)
+    form = format_name(form)
+    print_table(ranking_table(_study(directories, metric, where, window), by, top), form)
 
 
 @app.command()
@@ -64,9 +64,9 @@ def glm(
     """Estimate how much each setting changes the score."""
     from qsweep.analysis.glm import glm_table, models
 
-    form = _format(form)
+    form = format_name(form)
     study = _study(directories, metric, where, window)
-    _print(glm_table(study, models(study, _words(factors), interactions)), form)
+    print_table(glm_table(study, models(study, _words(factors), interactions)), form)
 
 
 @app.command()
@@ -89,13 +89,18 @@ def report(
 def _study(directories: list[str], metric: str | None, where: list[str] | None, window: str | None) -> "Study":
     from qsweep.analysis.results import load
 
+    filters = parse_where(where)
+    return load(*directories, metric=metric).study(filters, window)
+
+
+def parse_where(where: list[str] | None) -> dict[str, list[str]]:
     filters: dict[str, list[str]] = {}
     for condition in where or ():
         name, _, values = condition.partition("=")
         if not name.strip() or not _words(values):
             raise ValueError(f"--where takes KEY=A,B, such as env=CartPole-v0; not {condition!r}")
         filters.setdefault(name.strip(), []).extend(_words(values))
-    return load(*directories, metric=metric).study(filters, window)
+    return filters
 
 
 def _words(text: str) -> list[str]:
@@ -103,14 +108,14 @@ def _words(text: str) -> list[str]:
     return [word.strip() for word in re.split(r",(?![^\[]*\])", text) if word.strip()]
 
 
-def _format(word: str) -> str:
+def format_name(word: str) -> str:
     from qsweep.analysis.formats import FORMATS
     from qsweep.analysis.values import known_name
 
     return known_name({"md": "markdown", "tex": "latex"}.get(word, word), ["text", *FORMATS], "a format")
 
 
-def _print(result: "Table", form: str) -> None:
+def print_table(result: "Table", form: str) -> None:
     from qsweep.analysis.formats import FORMATS, printable
     from qsweep.analysis.terminal import as_text, terminal_width
 
