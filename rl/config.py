@@ -35,9 +35,9 @@ class Config(BaseModel):
     history: Whole = Field(1, ge=1, le=64)
     """Observations stacked into one state."""
     frame_skip: Whole = Field(3, ge=1, le=1000)
-    """Steps of the game for each action."""
+    """Steps of the game for each action. If unset: 3 in the compiled games, 4 in Atari, 1 in any other."""
     max_episode_steps: Whole = Field(10_000, ge=1, le=_MOST)
-    """Steps of the game after which an episode is cut. Learning bootstraps through the cut."""
+    """Steps of the game after which an episode is cut (108,000 in Atari if unset). Learning bootstraps through a cut."""
     clip_rewards: bool = False
     """Learn from rewards clipped to ±1. Scores are never clipped."""
     atari_protocol: Annotated[str, one_of("2013", "2015")] = "2013"
@@ -154,13 +154,19 @@ class Config(BaseModel):
     def _settle(self) -> Self:
         if self.observation == "state" and self.kind.learns:
             self.__dict__["model"] = "DDQN" if self.kind.double else "DQN"
-        if self.kind.double and self.double == "target" and "target_update" not in self.model_fields_set:
-            self.__dict__["target_update"] = 1000
+        self.__dict__.update({k: v for k, v in self._usual().items() if k not in self.model_fields_set})
         for name in self._unused():
             self.__dict__[name] = _DEFAULTS[name]
         if problem := self._contradiction():
             raise ValueError(problem)
         return self
+
+    def _usual(self) -> dict[str, int]:
+        """Defaults that follow from other settings."""
+        usual = {"target_update": 1000} if self.kind.double and self.double == "target" else {}
+        if self.is_atari:
+            return usual | {"frame_skip": 4, "max_episode_steps": 108_000}
+        return usual if self.env in COMPILED_GAMES else usual | {"frame_skip": 1}
 
     def _contradiction(self) -> str | None:
         kind = self.kind

@@ -29,12 +29,12 @@ class Graphed:
 
     def _prepare(self) -> None:
         torch.cuda.synchronize()
-        context = torch.cuda.stream(self.stream)
-        capture = torch.cuda.graph(self.graph, stream=self.stream)
-        # Deterministic kernels, so that a run repeats.
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-            with capture if self.calls > _EAGER_CALLS else context:
-                self.result = self.function(*self.inputs)
+        capturing = self.calls > _EAGER_CALLS
+        with (
+            torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),  # so that a run repeats
+            torch.cuda.graph(self.graph, stream=self.stream) if capturing else torch.cuda.stream(self.stream),
+        ):
+            self.result = self.function(*self.inputs)
         torch.cuda.synchronize()
 
 
