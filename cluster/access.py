@@ -121,6 +121,21 @@ def _muted() -> Iterator[None]:
         yield
 
 
+def approach(address: str) -> tuple[str, str, list[Any]]:
+    """What a new node needs: its own address, the head's, and the cluster's live nodes."""
+    host, head = route(address)
+    nodes = live_nodes(control_client(head))
+    for node in nodes:
+        # On the head itself, `localhost` would give the new node an address that no other node can reach.
+        if node.is_head_node and host.startswith("127.") and node.node_manager_address != host:
+            host, head = route(f"{node.node_manager_address}:{split(head)[1]}")
+    return host, head, nodes
+
+
+def live_nodes(client: Any) -> list[Any]:
+    return [node for node in client.get_all_node_info(timeout=ANSWER_SECONDS).values() if node.state == node.ALIVE]
+
+
 def control_client(head: str) -> Any:
     """A client of the head's control service, which has accepted our token. `head` is from `route`."""
     source = token_source()

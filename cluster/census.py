@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-from qsweep.cluster.access import control_client, route
-
-ASK_SECONDS = 10
+from qsweep.cluster.access import ANSWER_SECONDS, control_client, live_nodes, route
 
 
 @dataclass(frozen=True)
@@ -24,15 +22,14 @@ def census(address: str) -> list[NodeUse]:
     from ray.exceptions import RayError
 
     try:
-        nodes = client.get_all_node_info(timeout=ASK_SECONDS).values()
-        usage = client.get_all_resource_usage(timeout=ASK_SECONDS).resource_usage_data.batch
+        nodes = live_nodes(client)
+        usage = client.get_all_resource_usage(timeout=ANSWER_SECONDS).resource_usage_data.batch
     except RayError as error:
         raise ConnectionError(f"the head at {address} did not answer: {error}") from None
     free = {node.node_id: node.resources_available for node in usage}
     found = []
     for node in nodes:
-        if node.state == node.ALIVE:
-            total = dict(node.resources_total)
-            used = {name: amount - free.get(node.node_id, total).get(name, 0) for name, amount in total.items()}
-            found.append(NodeUse(node.node_manager_address, node.node_manager_hostname, node.is_head_node, total, used))
+        total = dict(node.resources_total)
+        used = {name: amount - free.get(node.node_id, total).get(name, 0) for name, amount in total.items()}
+        found.append(NodeUse(node.node_manager_address, node.node_manager_hostname, node.is_head_node, total, used))
     return sorted(found, key=lambda node: (not node.is_head, node.hostname, node.address))

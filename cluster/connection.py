@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from qsweep.cluster.access import control_client, environment, load_ray, route, write_token
+from qsweep.cluster.access import approach, environment, load_ray, write_token
 from qsweep.cluster.membership import head_address
 from qsweep.cluster.node import LOOPBACK, Node, Plan, private_folder
 
@@ -59,13 +59,12 @@ def _embed(stack: ExitStack) -> Cluster:
 def _attach(stack: ExitStack, address: str) -> Cluster:
     if "://" in address:
         raise ValueError(f"a run needs the head's HOST:PORT, not {address}; `qsweep cluster submit` takes an http URL")
-    host, head = route(head_address(address))
+    host, head, nodes = approach(head_address(address))
     # A driver talks through a node on its own machine. Where there is none, it brings one that takes no trials.
     folders = [
         node.temp_dir
-        for node in control_client(head).get_all_node_info(timeout=10).values()
-        if node.state == node.ALIVE
-        and node.node_manager_address == host
+        for node in nodes
+        if node.node_manager_address == host
         and node.node_name != DRIVER_NODE
         and os.access(node.raylet_socket_name, os.W_OK)
     ]

@@ -121,7 +121,7 @@ class Jobs:
         self._ask("PUT", f"packages/gcs/{package}", parcel.archive("sweep"))
         request = {
             "submission_id": f"{parcel.label}-{secrets.token_hex(2)}",
-            # Without that variable the trials do not inherit the archive, and so start in workers that are ready.
+            # Without that variable the trials do not inherit the archive, which each node would then fetch.
             "entrypoint": 'unset RAY_JOB_CONFIG_JSON_ENV_VAR; exec "${QSWEEP_PYTHON:-python}" '
             + parcel.run_arguments("sweep"),
             "runtime_env": {"working_dir": f"gcs://{package}"},

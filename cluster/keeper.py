@@ -33,6 +33,11 @@ SYSTEM_CONFIG = {
     "health_check_period_ms": 5000,
     "health_check_timeout_ms": 5000,
     "health_check_failure_threshold": 5,
+    # At Ray's niceness of 15, a trial gets a thirtieth of a core that it shares with any other program.
+    "worker_niceness": 0,
+    # Tune gives its actors an environment of their own, so a worker started in advance would never be used.
+    "enable_worker_prestart": False,
+    "prestart_worker_first_driver": False,
     # Nothing reads Ray's metrics, task events or state dumps.
     "enable_metrics_collection": False,
     "enable_timeline": False,

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from qsweep.cluster.access import control_client, environment, route, token_file, token_source, write_token
+from qsweep.cluster.access import approach, environment, token_file, token_source, write_token
 from qsweep.cluster.jobs import STOP_SECONDS
 from qsweep.cluster.node import LOOPBACK, Node, Plan, private_folder
 
@@ -97,8 +97,7 @@ def start_worker(address: str, size: Size, *, detached: bool) -> tuple[Node, dic
     """Join the cluster whose head is at `address`."""
     _refuse_second(detached)
     _refuse_public_token()
-    host, head = route(address)
-    control_client(head)
+    host, head, _ = approach(address)
     return _launch(Plan(private_folder(), host, head, **asdict(size), detached=detached, rejoins=True))
 
 
