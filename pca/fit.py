@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import eigh, qr
 
 from qsweep.pca.basis import Basis
 
@@ -44,8 +44,8 @@ def fit(batches: Iterable[np.ndarray], *, variance: float = 0.99, components: in
     keep = min(components or int(np.searchsorted(spectrum.cumsum(), variance * total)) + 1, len(spectrum))
     axes = np.ascontiguousarray(vectors[:, ::-1][:, :keep].T, np.float32)
     if few:
-        axes = axes @ centred
-        axes /= np.linalg.norm(axes, axis=1, keepdims=True)
+        # QR both normalises the axes and clears the faint ones of what rounding leaks in from the strong.
+        axes = qr((axes @ centred).T, mode="economic")[0].T
     # An eigenvector's sign is arbitrary: make its largest entry positive.
     axes *= np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))
     full = np.zeros((keep, pixels), np.float32)

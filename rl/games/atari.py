@@ -102,9 +102,8 @@ class AtariGames(GameArrays):
         console.getScreenGrayscale(screen)
         if self.draw:
             # Some games draw an object only on every other frame.
-            self._resize(
-                np.maximum(previous, screen, self._brighter) if self._is_2015 else screen, self.observations[i]
-            )
+            screen = np.maximum(previous, screen, out=self._brighter) if self._is_2015 else screen
+            self._resize(screen, self.observations[i])
 
     def picture(self, i: int) -> np.ndarray:
         return self._consoles[i].getScreenRGB()

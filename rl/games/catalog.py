@@ -1,7 +1,9 @@
 """From a configuration to its games. Importing this loads no game library."""
 
+import json
 from collections.abc import Sequence
 from contextlib import closing
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -43,11 +45,19 @@ def describe(config: Config) -> GameInfo:
     if is_compiled(config):
         actions, size = _ACTIONS_AND_STATE_SIZE[config.env]
         return GameInfo.of(config, actions, size)
+    # Making a game is slow, and a grid asks about the same one for each of its configurations.
+    seen = "state" if config.observation == "state" else "pixels" if config.kind.learns else "nothing"
+    return _try_out(config.env, json.dumps(config.env_kwargs, sort_keys=True), seen)
+
+
+@cache
+def _try_out(env: str, kwargs: str, seen: str) -> GameInfo:
     from qsweep.rl.games.making import blaming
 
-    with closing(
-        make_games(config, [np.random.SeedSequence(0)], draw=config.kind.learns and not config.is_atari)
-    ) as games:
+    config = Config(env=env, env_kwargs=json.loads(kwargs), observation="state" if seen == "state" else "pixels")
+    # An emulator always draws, and asking it to would load the compiler.
+    draw = seen != "nothing" and not config.is_atari
+    with closing(make_games(config, [np.random.SeedSequence(0)], draw=draw)) as games:
         with blaming(config.env, "step"):
             games.step(np.zeros(1, np.int64))
         return GameInfo(games.actions, games.observations.shape[1:], games.observations.dtype)

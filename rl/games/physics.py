@@ -10,29 +10,29 @@ from numba import njit
 
 CARTPOLE, ACROBOT, MOUNTAIN_CAR = range(3)
 
-# A shape is a row of ten integers: corners, grey level, then x and y of each corner, in pixels with y upwards.
+# A shape is a row of ten integers: corners, ink, then x and y of each corner, in pixels with y upwards.
 # Four corners, clockwise, make a polygon; one makes the game's disc; none makes nothing.
 SHAPES = (4, 10)
-_BLACK, _WOOD, _LILAC, _TEAL, _YELLOW, _GREY = 0, 161, 139, 143, 181, 128
+BLACK, BODY, JOINT = range(3)  # inks; each game has its own colours for the last two
 
 Four = tuple[float, float, float, float]
 _inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 @_inner
-def _box(shape: np.ndarray, grey: int, x: float, y: float, angle: float, sides: Four) -> None:
+def _box(shape: np.ndarray, ink: int, x: float, y: float, angle: float, sides: Four) -> None:
     """A rectangle with these left, right, bottom and top sides, turned about (x, y)."""
     left, right, bottom, top = sides
     c, s = cos(angle), sin(angle)
-    shape[0], shape[1] = 4, grey
+    shape[0], shape[1] = 4, ink
     for corner in range(4):
         u, v = left if corner < 2 else right, top if 0 < corner < 3 else bottom
         shape[2 + 2 * corner], shape[3 + 2 * corner] = int(c * u - s * v + x), int(s * u + c * v + y)
 
 
 @_inner
-def _disc(shape: np.ndarray, grey: int, x: float, y: float) -> None:
-    shape[0], shape[1], shape[2], shape[3] = 1, grey, int(x), int(y)
+def _disc(shape: np.ndarray, ink: int, x: float, y: float) -> None:
+    shape[0], shape[1], shape[2], shape[3] = 1, ink, int(x), int(y)
 
 
 @_inner
@@ -52,9 +52,9 @@ def _show_cartpole(state: np.ndarray, vector: np.ndarray, shapes: np.ndarray) ->
     for j in range(4):
         vector[j] = state[j]
     x = state[0] * 125 + 300
-    _box(shapes[0], np.int64(_BLACK), x, 100.0, 0.0, (-25.0, 25.0, -15.0, 15.0))
-    _box(shapes[1], np.int64(_WOOD), x, 107.5, -state[2], (-5.0, 5.0, -5.0, 120.0))
-    _disc(shapes[2], np.int64(_LILAC), x, 107.5)
+    _box(shapes[0], np.int64(BLACK), x, 100.0, 0.0, (-25.0, 25.0, -15.0, 15.0))
+    _box(shapes[1], np.int64(BODY), x, 107.5, -state[2], (-5.0, 5.0, -5.0, 120.0))
+    _disc(shapes[2], np.int64(JOINT), x, 107.5)
 
 
 @_inner
@@ -98,8 +98,8 @@ def _show_acrobot(state: np.ndarray, vector: np.ndarray, shapes: np.ndarray) -> 
     for link in range(2):
         x, y = 250 + link * s * metre, 250 - link * c * metre
         angle = state[0] + link * state[1] - pi / 2
-        _box(shapes[2 * link], np.int64(_TEAL), x, y, angle, (0.0, metre, -0.1 * metre, 0.1 * metre))
-        _disc(shapes[2 * link + 1], np.int64(_YELLOW), x, y)
+        _box(shapes[2 * link], np.int64(BODY), x, y, angle, (0.0, metre, -0.1 * metre, 0.1 * metre))
+        _disc(shapes[2 * link + 1], np.int64(JOINT), x, y)
 
 
 @_inner
@@ -115,12 +115,12 @@ def _show_mountain_car(state: np.ndarray, vector: np.ndarray, shapes: np.ndarray
     vector[0], vector[1] = state[0], state[1]
     unit = 600 / (0.6 + 1.2)
     x, y, tilt = (state[0] + 1.2) * unit, 10 + (sin(3 * state[0]) * 0.45 + 0.55) * unit, cos(3 * state[0])
-    _box(shapes[0], np.int64(_BLACK), x, y, tilt, (-20.0, 20.0, 0.0, 20.0))
-    _disc(shapes[1], np.int64(_GREY), x + 10 * cos(tilt), y + 10 * sin(tilt))
-    _disc(shapes[2], np.int64(_GREY), x - 10 * cos(tilt), y - 10 * sin(tilt))
+    _box(shapes[0], np.int64(BLACK), x, y, tilt, (-20.0, 20.0, 0.0, 20.0))
+    _disc(shapes[1], np.int64(JOINT), x + 10 * cos(tilt), y + 10 * sin(tilt))
+    _disc(shapes[2], np.int64(JOINT), x - 10 * cos(tilt), y - 10 * sin(tilt))
     shapes[3, 0] = 0
     if x > 540:  # the flagpole stands in front of the wheels
-        _box(shapes[3], np.int64(_BLACK), 566.0, 332.0, 0.0, (0.0, 0.0, 0.0, 38.0))
+        _box(shapes[3], np.int64(BLACK), 566.0, 332.0, 0.0, (0.0, 0.0, 0.0, 38.0))
 
 
 @njit(cache=True, error_model="numpy")

@@ -15,18 +15,27 @@ _STRIDE = SIDE + 8  # of a filtered row: a strip's eight outputs may start at th
 _inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, _nrt=False)
 
 
+def _distances(size: int) -> np.ndarray:
+    """(SIDE, size) from each output pixel to each source pixel, in output pixels."""
+    return np.abs((np.arange(size) + 0.5) * SIDE / size - (np.arange(SIDE)[:, None] + 0.5))
+
+
 def _bicubic(size: int) -> np.ndarray:
     """(SIDE, size) weights of Keys' kernel (a = -0.5), widened to the reduction, in Pillow's 22 bits."""
-    distance = np.abs((np.arange(size) + 0.5) * SIDE / size - (np.arange(SIDE)[:, None] + 0.5))
+    distance = _distances(size)
     near, far = (1.5 * distance - 2.5) * distance**2 + 1, ((distance - 5) * distance + 8) * distance * -0.5 + 2
     weights = np.where(distance < 1, near, np.where(distance < 2, far, 0))
     return np.rint(weights / weights.sum(axis=1, keepdims=True) * 2**22) / 2**22
 
 
 class Backdrop:
-    """What never changes in one game's picture. `scenery` is (height, width) grey, y upwards; `disc` is opacities."""
+    """What never changes in one game's picture.
 
-    def __init__(self, scenery: np.ndarray, disc: np.ndarray) -> None:
+    `scenery` is (height, width) grey with y upwards, `disc` is a square of opacities, and `mixes` is the grey level
+    for each (ink, grey level under it, opacity).
+    """
+
+    def __init__(self, scenery: np.ndarray, disc: np.ndarray, mixes: np.ndarray) -> None:
         height, width = scenery.shape
         strips = -(-width // 8)
         padded = np.pad(scenery, ((0, 0), (0, strips * 8 - width)))
@@ -40,7 +49,8 @@ class Backdrop:
 
         # `reach` holds the first and last output column of each strip, then the first and last source row of each
         # output row, then the first and last output row of each source row.
-        self.reach = np.concatenate([_span(across.any(axis=2).T), _span(down != 0), _span(down.T != 0)])
+        near = _distances(height)[:, ::-1] < 2
+        self.reach = np.concatenate([_span(across.any(axis=2).T), _span(near), _span(near.T)])
         self.across = np.array([across[self.reach[s, 0] :, s][:8].T for s in range(strips)], np.float32)
         self.down = np.ascontiguousarray(down, np.float32)
 
@@ -49,7 +59,7 @@ class Backdrop:
         solid = [(y, first, last, 255) for y, (first, last) in enumerate(_span(disc == 255))]
         soft = [(y, x, x, disc[y, x]) for y, x in np.argwhere((disc > 0) & (disc < 255))]
         self.disc = np.array(solid + soft, np.int64) - (radius, radius, radius, 0)
-        self.width = width
+        self.width, self.mixes = width, mixes
 
 
 def _span(mask: np.ndarray) -> np.ndarray:
@@ -65,7 +75,7 @@ class Painter:
         painted = np.tile([height, -1], (strips + SIDE // 8, 1))
         work = np.concatenate([np.zeros(b.narrow.size + height * 8, np.float32), b.narrow.ravel()])
         words = canvas.view(np.int64)
-        self._room = (b.width, canvas, words, painted, work, b.disc, b.across, b.down, b.reach, b.frame)
+        self._room = (b.width, canvas, words, painted, work, b.disc, b.mixes, b.across, b.down, b.reach, b.frame)
 
     def paint(self, shapes: np.ndarray, which: np.ndarray, frames: np.ndarray) -> None:
         """Draw `shapes[i]` into `frames[i]` wherever `which[i]` is not negative."""
@@ -73,11 +83,10 @@ class Painter:
 
 
 @_inner
-def _blend(canvas: np.ndarray, width: int, height: int, x: int, y: int, grey: int, opacity: int) -> None:
+def _blend(canvas: np.ndarray, width: int, height: int, x: int, y: int, mix: np.ndarray, opacity: int) -> None:
     if 0 <= x < width and 0 <= y < height:
         at = np.uint64(((x >> 3) * height + y) * 8 + (x & 7))
-        under = np.int64(canvas[at])
-        canvas[at] = under + ((grey - under) * opacity >> 8)
+        canvas[at] = mix[canvas[at], np.uint64(opacity)]
 
 
 @_inner
@@ -98,39 +107,46 @@ def _mark(painted: np.ndarray, strip: int, low: int, high: int) -> None:
 
 
 @_inner
-def _soften(canvas: np.ndarray, width: int, height: int, x0: int, y0: int, x1: int, y1: int, grey: int) -> None:
-    """The outer half of Wu's antialiased line along a clockwise edge; the polygon covers the inner half."""
+def _soften(canvas: np.ndarray, width: int, height: int, x0: int, y0: int, x1: int, y1: int, mix: np.ndarray) -> None:
+    """Wu's antialiased line along a clockwise edge."""
     if x0 == x1 or y0 == y1 or max(x0, x1) < 0 or min(x0, x1) >= width:
         return
+    rise = np.float32(y1 - y0) / np.float32(x1 - x0)
     seen0, seen1 = min(max(x0, 0), width - 1), min(max(x1, 0), width - 1)
-    x0, y0 = seen0, y0 + int((seen0 - x0) * (y1 - y0) / (x1 - x0))
-    if seen1 != x1:
-        x1, y1 = seen1, y1 + int((seen1 - x1) * (y1 - y0) / (x1 - x0))
-    _blend(canvas, width, height, x0, y0, grey, np.int64(256))
-    _blend(canvas, width, height, x1, y1, grey, np.int64(256))
-    rising = y1 > y0
+    clipped, rising = seen0 != x0 or seen1 != x1, y1 > y0
+    x0, y0 = seen0, y0 + int(np.float32(seen0 - x0) * rise)
+    x1, y1 = seen1, y1 + int(np.float32(seen1 - x1) * rise)
+    _blend(canvas, width, height, x0, y0, mix, np.int64(255))
+    _blend(canvas, width, height, x1, y1, mix, np.int64(255))
     if not rising:
         x0, y0, x1, y1 = x1, y1, x0, y0
     dx, dy, way = abs(x1 - x0), y1 - y0, 1 if x1 > x0 else -1
-    steep = dy > dx
-    beyond = np.int64((rising == (way < 0)) == steep)  # whether the outer pixel is the farther of Wu's two
-    length = max(dx, dy)
+    steep, length = dy > dx, max(dx, dy)
     slope = (min(dx, dy) << 16) // max(length, 1)
-    for step in range(1, length):
-        aside, share = (step * slope >> 16) + beyond, step * slope >> 8 & 255
-        x, y = (aside, step) if steep else (step, aside)
-        _blend(canvas, width, height, x0 + way * x, y0 + y, grey, 255 * (share if beyond else 255 - share) >> 8)
+    # Each step has a nearer and a farther pixel. The polygon covers the inner one, unless clipping moved the line.
+    outer = np.int64((rising == (way < 0)) == steep)
+    for farther in range(0 if clipped else outer, 2 if clipped else outer + 1):
+        for step in range(1, length):
+            aside, share = (step * slope >> 16) + farther, step * slope >> 8 & 255
+            x, y = (aside, step) if steep else (step, aside)
+            _blend(canvas, width, height, x0 + way * x, y0 + y, mix, 255 * (share if farther else 255 - share) >> 8)
 
 
 @_inner
 def _polygon(
-    canvas: np.ndarray, words: np.ndarray, painted: np.ndarray, width: int, height: int, shape: np.ndarray
+    canvas: np.ndarray,
+    words: np.ndarray,
+    painted: np.ndarray,
+    width: int,
+    height: int,
+    shape: np.ndarray,
+    mix: np.ndarray,
 ) -> None:
-    grey, low, top = shape[1], 0, shape[3]
+    grey, low, top = np.int64(mix[0, 255]), 0, shape[3]
     for corner in range(4):
         after = corner + 1 & 3
         x0, y0, x1, y1 = shape[2 + 2 * corner], shape[3 + 2 * corner], shape[2 + 2 * after], shape[3 + 2 * after]
-        _soften(canvas, width, height, x0, y0, x1, y1, grey)
+        _soften(canvas, width, height, x0, y0, x1, y1, mix)
         low, top = corner if y0 < shape[3 + 2 * low] else low, max(top, y0)
         if x0 > x1:
             x0, y0, x1, y1 = x1, y1, x0, y0
@@ -171,6 +187,7 @@ def _paint(
     painted: np.ndarray,  # the lowest and highest row of each strip, then of each block of 8 output columns
     work: np.ndarray,  # changes to the filtered rows; room for one strip; the scenery's filtered rows
     disc: np.ndarray,
+    mixes: np.ndarray,
     across: np.ndarray,
     down: np.ndarray,
     reach: np.ndarray,
@@ -182,15 +199,16 @@ def _paint(
         if which[i] < 0:
             continue
         for j in range(shapes.shape[1]):
-            grey, x, y = shapes[i, j, 1], shapes[i, j, 2], shapes[i, j, 3]
+            mix, x, y = mixes[shapes[i, j, 1]], shapes[i, j, 2], shapes[i, j, 3]
+            grey = np.int64(mix[0, 255])
             if shapes[i, j, 0] == 4:
-                _polygon(canvas, words, painted, width, height, shapes[i, j])
+                _polygon(canvas, words, painted, width, height, shapes[i, j], mix)
             elif shapes[i, j, 0] == 1:
                 for run in range(len(disc)):
                     if disc[run, 3] == 255:
                         _fill(words, width, height, x + disc[run, 1], x + disc[run, 2], y + disc[run, 0], grey)
                     else:
-                        _blend(canvas, width, height, x + disc[run, 1], y + disc[run, 0], grey, disc[run, 3])
+                        _blend(canvas, width, height, x + disc[run, 1], y + disc[run, 0], mix, disc[run, 3])
                 radius = -disc[0, 0]
                 for strip in range(max(x - radius, 0) >> 3, (min(x + radius, width - 1) >> 3) + 1):
                     _mark(painted, strip, y - radius, y + radius)
@@ -204,12 +222,15 @@ def _paint(
                 at = strip * height + y
                 store(work, room + y * 8, add_scaled(load(canvas, at * 8), -1, load(canvas, (scenery + at) * 8)))
                 words[np.uint64(at)] = load_word(words, scenery + at)
-            column = reach[strip, 0]
+            column, at = reach[strip, 0], strip * 64
+            weights = (load(across, at), load(across, at + 8), load(across, at + 16), load(across, at + 24))
+            others = (load(across, at + 32), load(across, at + 40), load(across, at + 48), load(across, at + 56))
             for y in range(low, high + 1):
-                total = load(work, y * _STRIDE + column)
-                for x in range(8):
-                    total = add_scaled(total, work[np.uint64(room + y * 8 + x)], load(across, strip * 64 + x * 8))
-                store(work, y * _STRIDE + column, total)
+                left, right = load(work, y * _STRIDE + column), zeros()
+                for x in range(4):
+                    left = add_scaled(left, work[np.uint64(room + y * 8 + x)], weights[x])
+                    right = add_scaled(right, work[np.uint64(room + y * 8 + x + 4)], others[x])
+                store(work, y * _STRIDE + column, add_scaled(left, 1, right))
             _mark(painted, strips + (column >> 3), low, high)
             _mark(painted, strips + (reach[strip, 1] >> 3), low, high)
 

@@ -13,12 +13,17 @@ os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 import pygame
 from pygame import gfxdraw
 
-_SIZE_AND_DISC_RADIUS = {CARTPOLE: ((600, 400), 5), ACROBOT: ((500, 500), 11), MOUNTAIN_CAR: ((600, 400), 8)}
+# The picture's size, the disc's radius, and the colours of bodies and joints.
+_LOOKS = {
+    CARTPOLE: ((600, 400), 5, (202, 152, 101), (129, 132, 203)),
+    ACROBOT: ((500, 500), 11, (0, 204, 204), (204, 204, 0)),
+    MOUNTAIN_CAR: ((600, 400), 8, (0, 0, 0), (128, 128, 128)),
+}
 
 
 @cache
 def backdrop(game: int) -> Backdrop:
-    size, radius = _SIZE_AND_DISC_RADIUS[game]
+    size, radius, body, joint = _LOOKS[game]
     scenery = _white(size)
     if game == MOUNTAIN_CAR:
         places = np.linspace(-1.2, 0.6, 100)
@@ -33,7 +38,16 @@ def backdrop(game: int) -> Backdrop:
     disc = _white((2 * radius + 5,) * 2)
     gfxdraw.aacircle(disc, radius + 2, radius + 2, radius, (0, 0, 0))
     gfxdraw.filled_circle(disc, radius + 2, radius + 2, radius, (0, 0, 0))
-    return Backdrop(_pixels(scenery), 255 - _pixels(disc)[2:-2, 2:-2])
+    return Backdrop(_pixels(scenery), 255 - _pixels(disc)[2:-2, 2:-2], _mixes(np.array([(0, 0, 0), body, joint])))
+
+
+def _mixes(inks: np.ndarray) -> np.ndarray:
+    """The grey level for each (ink, grey level under it, opacity). Blending in grey would round differently."""
+    under = np.arange(256).repeat(3).reshape(256, 1, 3)
+    under[np.asarray(grey(inks[None].astype(np.uint8)))[0], 0] = inks
+    mixed = under + ((inks[:, None, None] - under) * np.arange(256)[:, None] >> 8)
+    mixed[:, :, 255] = inks[:, None]
+    return np.array(grey(mixed.astype(np.uint8).reshape(-1, 256, 3))).reshape(-1, 256, 256)
 
 
 def _white(size: tuple[int, int]) -> pygame.Surface:

@@ -1,0 +1,42 @@
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from qsweep.analysis.pca_figure import pca_figure
+from qsweep.commands.pca import app
+from qsweep.pca.basis import Basis
+from qsweep.rl.config import Config
+from qsweep.rl.sampling import fit_basis
+
+
+def test_prints_the_spectrum_and_saves_the_figure(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = CliRunner().invoke(app, ["cartpole", "pca_states=100", "pca_components=12"], catch_exceptions=False)
+    basis = fit_basis(Config(pca_states=100, pca_components=12))
+    assert f"12 components keep {basis.kept:.1%}, and {basis.held_out:.1%} in other episodes" in result.stdout
+    assert f"99.0% {len(fit_basis(Config(pca_states=100)).components):11}" in result.stdout
+    with Image.open(tmp_path / "pca-CartPole-v0.png") as figure:
+        assert figure.width == 1500
+
+
+def test_the_figure_shows_each_stage_from_a_stored_basis():
+    basis = Basis.from_bytes(fit_basis(Config(pca_states=100, pca_components=12)).to_bytes())
+    original, processed, state, rebuilt, mini = (a.images[0].get_array() for a in pca_figure(basis, "$").axes[:5])
+    assert (original.shape, processed.shape, mini.shape) == ((400, 600, 3), (80, 80), (10, 10))
+    assert (mini.ravel() != 0).tolist() == [True] * 12 + [False] * 88
+    assert 0 < ((rebuilt - state) ** 2).sum() < 0.3 * (state**2).sum()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["Pendulum-v1"], "Discrete"),
+        (["cartpole", "pca_variance=0.9,0.99"], "give pca_variance one value"),
+        (["cartpole", "observation=state"], "has no PCA basis"),
+        (["cartpole", "pca_varience=0.9"], "pca_variance"),
+        (["cartpole", "--out", "spec.yaml"], "must be a file that ends in .png"),
+    ],
+)
+def test_refusals(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        CliRunner().invoke(app, arguments, catch_exceptions=False)
