@@ -19,39 +19,39 @@ class Config(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
-    env: str = Field("CartPole-v0", min_length=1, max_length=200)
+    env: str = Field(default="CartPole-v0", min_length=1, max_length=200)
     """A compiled game, an Atari game (`ALE/Breakout-v5`), or any gymnasium id or `module:id`."""
-    env_kwargs: dict[str, JsonValue] = Field({})
+    env_kwargs: dict[str, JsonValue] = Field(default={})
     """Keyword arguments for `gymnasium.make`."""
     model: Annotated[str, one_of(*MODELS, aliases=ALIASES)] = "DDQN-PCA"
     """The network and what it eats. With `observation: state` every model is an MLP, named DQN or DDQN."""
-    updates: Whole = Field(100_000, ge=1, le=_MOST)
+    updates: Whole = Field(default=100_000, ge=1, le=_MOST)
     """The length of a run."""
-    episodes: Whole = Field(1000, ge=1, le=10**7)
+    episodes: Whole = Field(default=1000, ge=1, le=10**7)
     """The length of a run of the Random model, in episodes."""
 
     observation: Annotated[str, one_of("pixels", "frames", "state")] = "pixels"
     """`pixels`: the frame minus the one before. `frames`: the frame itself. `state`: the game's own vector."""
-    history: Whole = Field(1, ge=1, le=64)
+    history: Whole = Field(default=1, ge=1, le=64)
     """Observations stacked into one state."""
-    frame_skip: Whole = Field(3, ge=1, le=1000)
+    frame_skip: Whole = Field(default=3, ge=1, le=1000)
     """Steps of the game for each action. If unset: 3 in the compiled games, 4 in Atari, 1 in any other."""
-    max_episode_steps: Whole = Field(10_000, ge=1, le=_MOST)
-    """Steps of the game after which an episode is cut (108,000 in Atari if unset). Learning bootstraps through a cut."""
+    max_episode_steps: Whole = Field(default=10_000, ge=1, le=_MOST)
+    """Steps of the game after which an episode is cut (108,000 in Atari if unset). Learning bootstraps through it."""
     clip_rewards: bool = False
     """Learn from rewards clipped to ±1. Scores are never clipped."""
     atari_protocol: Annotated[str, one_of("2013", "2015")] = "2013"
     """`2013`: scale, then crop. `2015`: maximum of two frames, no-op starts, and a lost life ends the bootstrap."""
-    sticky_actions: Real = Field(0.0, ge=0, lt=1)
+    sticky_actions: Real = Field(default=0.0, ge=0, lt=1)
     """The chance that an Atari game repeats the previous action."""
 
-    pca_states: Whole = Field(1000, ge=2, le=1_000_000)
+    pca_states: Whole = Field(default=1000, ge=2, le=1_000_000)
     """Random-policy states that the basis is fitted on."""
-    pca_variance: Real = Field(0.99, gt=0, le=1)
+    pca_variance: Real = Field(default=0.99, gt=0, le=1)
     """The share of their variance to keep."""
     pca_components: Annotated[Whole, Field(ge=1, le=7056)] | None = None
     """The number of components to keep, in place of `pca_variance`."""
-    pca_whiten: Real = Field(0.0, ge=0, le=1)
+    pca_whiten: Real = Field(default=0.0, ge=0, le=1)
     """Divide each component by its standard deviation to this power; then all are scaled to unit mean variance."""
 
     layers: Sizes = (128, 64)
@@ -64,43 +64,43 @@ class Config(BaseModel):
     """Stride of each convolution. The Mini models use 1."""
     batch_norm: bool = True
     """Batch normalisation after each convolution."""
-    pool: Whole = Field(2, ge=1, le=84)
+    pool: Whole = Field(default=2, ge=1, le=84)
     """Max pooling after the last convolution; 1 for none."""
     head_layers: Sizes = ()
     """Hidden layers between the convolutions and the Q-values."""
-    leak: Real = Field(0.001, ge=0, lt=1)
+    leak: Real = Field(default=0.001, ge=0, lt=1)
     """Slope of the leaky ReLU below zero."""
     dueling: bool = False
     """Split the last layer into a value and advantages."""
     init: Annotated[str, one_of("uniform", "sprague")] = "uniform"
     """`uniform`: torch's ±1/√fan-in. `sprague`: normal weights of deviation 0.01, and biases of 0.1."""
 
-    gamma: Real = Field(0.99, ge=0, le=1)
+    gamma: Real = Field(default=0.99, ge=0, le=1)
     """The discount for each action."""
-    n_step: Whole = Field(1, ge=1, le=1000)
+    n_step: Whole = Field(default=1, ge=1, le=1000)
     """Rewards summed before bootstrapping."""
     double: Annotated[str, one_of("twin", "target")] = "twin"
     """`twin`: two networks that value each other's choices. `target`: a target network values them."""
-    target_update: Whole = Field(0, ge=0, le=_MOST)
+    target_update: Whole = Field(default=0, ge=0, le=_MOST)
     """The period of copies to the target network; 0 for no target network. 1000 if unset with `double: target`."""
     loss: Annotated[str, one_of("Huber", "MSE")] = "Huber"
     """The loss on the TD error."""
-    batch_size: Whole = Field(128, ge=1, le=65_536)
+    batch_size: Whole = Field(default=128, ge=1, le=65_536)
     """Transitions in an update."""
-    update_every: Whole = Field(4, ge=1, le=10_000)
+    update_every: Whole = Field(default=4, ge=1, le=10_000)
     """Actions for each update."""
-    replay_size: Whole = Field(10_000, ge=2, le=2**31 - 1)
+    replay_size: Whole = Field(default=10_000, ge=2, le=2**31 - 1)
     """Observations that replay holds."""
-    learning_starts: Whole = Field(0, ge=0, le=_MOST)
+    learning_starts: Whole = Field(default=0, ge=0, le=_MOST)
     """Actions before the first update, which also waits for one batch."""
-    priority: Real = Field(0.0, ge=0, le=1)
+    priority: Real = Field(default=0.0, ge=0, le=1)
     """The exponent alpha of prioritised replay; 0 samples uniformly."""
-    priority_beta: Real = Field(0.4, ge=0, le=1)
+    priority_beta: Real = Field(default=0.4, ge=0, le=1)
     """The exponent of its importance weights at the start. It rises linearly to 1."""
 
     optimizer: Annotated[str, one_of("RMSProp", "Adam", "RMSProp-Sprague", "RMSProp-2015")] = "RMSProp"
     """`RMSProp` and `Adam` are torch's. Sprague's divides by √(r + 1e-6); the 2015 form is centred, with 0.01."""
-    lr: Real = Field(0.001, gt=0)
+    lr: Real = Field(default=0.001, gt=0)
     """The learning rate at the start."""
     lr_anneal: Annotated[
         str,
@@ -113,33 +113,33 @@ class Config(BaseModel):
         ),
     ] = "exponential"
     """`exponential` falls as exp(-updates / `lr_decay`) to `lr_end`. `linear` falls to zero at the last update."""
-    lr_decay: Real = Field(10_000.0, gt=0)
+    lr_decay: Real = Field(default=10_000.0, gt=0)
     """The time constant of exponential annealing."""
-    lr_end: Real = Field(0.0005, ge=0)
+    lr_end: Real = Field(default=0.0005, ge=0)
     """The floor of exponential annealing. It never raises a rate that starts lower."""
-    rms_decay: Real = Field(0.99, ge=0, lt=1)
+    rms_decay: Real = Field(default=0.99, ge=0, lt=1)
     """The decay of RMSProp's mean square."""
-    weight_decay: Real = Field(0.0001, ge=0)
+    weight_decay: Real = Field(default=0.0001, ge=0)
     """L2 penalty, added to the clamped gradient."""
-    grad_clip: Real = Field(1.0, ge=0)
+    grad_clip: Real = Field(default=1.0, ge=0)
     """Each gradient is clamped to ± this; 0 for no clamp."""
 
-    epsilon_start: Real = Field(1.0, ge=0, le=1)
+    epsilon_start: Real = Field(default=1.0, ge=0, le=1)
     """The chance of a random action at the start."""
-    epsilon_end: Real = Field(0.05, ge=0, le=1)
+    epsilon_end: Real = Field(default=0.05, ge=0, le=1)
     """The chance of a random action in the end."""
-    epsilon_decay: Real = Field(200.0, gt=0)
+    epsilon_decay: Real = Field(default=200.0, gt=0)
     """In actions: the time constant of an exponential fall, or the length of a linear one."""
     epsilon_schedule: Annotated[str, one_of("exponential", "linear")] = "exponential"
     """The shape of epsilon's fall."""
 
-    eval_every: Whole = Field(0, ge=0, le=_MOST)
+    eval_every: Whole = Field(default=0, ge=0, le=_MOST)
     """The period of test phases, with one more after the last update; 0 for none."""
-    eval_episodes: Whole = Field(10, ge=1, le=10**6)
+    eval_episodes: Whole = Field(default=10, ge=1, le=10**6)
     """Episodes in a test phase."""
-    eval_actions: Whole = Field(0, ge=0, le=_MOST)
+    eval_actions: Whole = Field(default=0, ge=0, le=_MOST)
     """Actions in a test phase, in place of `eval_episodes`; 0 to count episodes."""
-    eval_epsilon: Real = Field(0.05, ge=0, le=1)
+    eval_epsilon: Real = Field(default=0.05, ge=0, le=1)
     """The chance of a random action in a test phase."""
 
     device: Annotated[str, one_of("cpu", "cuda")] = "cpu"

@@ -36,6 +36,6 @@ def score(
         for seed, total, steps in ended:
             results[seed].append((total, steps))
             playing[seed] = bool(actions) or len(results[seed]) < episodes
-    for seed in playing.nonzero()[0]:
+    for seed in playing.nonzero()[0].tolist():
         results[seed] = results[seed] or [(float(actor.returns[seed]), int(actor.games.steps[seed]))]
     return results

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-_EAGER_CALLS = 3  # cuDNN and cuBLAS choose kernels and allocate in the first calls, which a capture forbids
+_EAGER_CALLS = 3  # the libraries choose kernels and allocate in the first calls, which a capture forbids
 
 
 class Graphed:
@@ -30,10 +30,7 @@ class Graphed:
     def _prepare(self) -> None:
         torch.cuda.synchronize()
         capturing = self.calls > _EAGER_CALLS
-        with (
-            torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),  # so that a run repeats
-            torch.cuda.graph(self.graph, stream=self.stream) if capturing else torch.cuda.stream(self.stream),
-        ):
+        with torch.cuda.graph(self.graph, stream=self.stream) if capturing else torch.cuda.stream(self.stream):
             self.result = self.function(*self.inputs)
         torch.cuda.synchronize()
 

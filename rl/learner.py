@@ -53,7 +53,7 @@ class Learner:
     def advance(self, until: int, seconds: float = math.inf) -> list[Log]:
         config, logs, deadline = self.config, [Log() for _ in self.seeds], time.monotonic() + seconds
         playing = self.playing
-        with fast_numerics():
+        with fast_numerics(config.device):
             while self.position < until and not self.done:
                 for random, row in zip(self.randoms, self.uniforms, strict=True):
                     random.random(out=row)

@@ -56,23 +56,33 @@ def _root_float(x: Any) -> Callable:
 
 @register_jitable(error_model="numpy")
 def _step(weight: Any, g: Any, mean: Any, square: Any, lr: Any, boost: Any, rule: Rule) -> tuple[Any, Any, Any]:
-    g = _clamp(g, rule.clip) + rule.weight_decay * weight
-    mean = mean + rule.mean_rate * (g - mean)
+    # Each term that is skipped is a kernel less on a GPU.
+    if rule.clip < np.inf:
+        g = _clamp(g, rule.clip)
+    if rule.weight_decay:
+        g = g + rule.weight_decay * weight
+    if rule.mean_rate:
+        mean = mean + rule.mean_rate * (g - mean)
     square = square + rule.square_rate * (g * g - square)
-    scale = _root(square * boost - rule.centred * mean * mean + rule.inside) + rule.outside
+    spread = square * boost if rule.momentum else square - mean * mean if rule.centred else square
+    scale = _root(spread + rule.inside) if rule.inside else _root(spread) + rule.outside
     return weight - lr * (mean if rule.momentum else g) / scale, mean, square
 
 
 @njit(cache=True, error_model="numpy")
 def _step_rows(
-    weights: np.ndarray, gradients: np.ndarray, moments: np.ndarray, plan: np.ndarray, r: np.ndarray
+    weights: np.ndarray, gradients: np.ndarray, moments: np.ndarray, r: np.ndarray, plan: np.ndarray
 ) -> None:
     rule = Rule(r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7])
     for seed in range(len(weights)):
         lr, boost, row = plan[seed]
         weight, g, mean, square = weights[seed], gradients[seed], moments[0, int(row)], moments[1, int(row)]
-        for i in range(len(g)):
-            weight[i], mean[i], square[i] = _step(weight[i], g[i], mean[i], square[i], lr, boost, rule)
+        if rule.mean_rate:
+            for i in range(len(g)):
+                weight[i], mean[i], square[i] = _step(weight[i], g[i], mean[i], square[i], lr, boost, rule)
+        else:  # the mean stays out of the cache
+            for i in range(len(g)):
+                weight[i], _, square[i] = _step(weight[i], g[i], np.float32(0), square[i], lr, boost, rule)
 
 
 class Optimizer:
@@ -80,9 +90,10 @@ class Optimizer:
 
     def __init__(self, config: Config, weights: Tensor, gradients: Tensor, networks: int) -> None:
         self.rule, self.weights, self.gradients = rule(config), weights, gradients
-        self.coefficients = np.array(self.rule, np.float32)
         self.moments = gradients.new_zeros(2, networks * len(gradients), gradients.shape[1])
         self.counts = [0] * (networks * len(gradients))
+        tensors = weights, gradients, self.moments, torch.tensor(self.rule)
+        self.arrays = [] if weights.is_cuda else [tensor.numpy() for tensor in tensors]
 
     def plan(self, lr: float, networks: list[int]) -> Tensor:
         """For each seed: the rate and the mean square's factor after Adam's corrections, and its row of moments."""
@@ -97,13 +108,13 @@ class Optimizer:
         return torch.from_numpy(np.array(plan, np.float32))
 
     def step(self, plan: Tensor) -> None:
-        if not plan.is_cuda:
-            _step_rows(
-                self.weights.numpy(), self.gradients.numpy(), self.moments.numpy(), plan.numpy(), self.coefficients
-            )
+        if self.arrays:
+            _step_rows(*self.arrays, plan.numpy())
             return
-        weights, rows = self.weights[:, : self.gradients.shape[1]], plan[:, 2].long()
-        mean, square = self.moments.index_select(1, rows)
-        stepped, *moments = _step(weights, self.gradients, mean, square, plan[:, :1], plan[:, 1:2], self.rule)
-        weights.copy_(stepped)
-        self.moments.index_copy_(1, rows, torch.stack(moments))
+        weights, twins = self.weights[:, : self.gradients.shape[1]], len(self.counts) > len(plan)
+        rows = plan[:, 2].long() if twins else slice(None)
+        mean, square = self.moments[:, rows]
+        weights[:], mean, square = _step(weights, self.gradients, mean, square, plan[:, :1], plan[:, 1:2], self.rule)
+        self.moments[1, rows] = square
+        if self.rule.mean_rate:
+            self.moments[0, rows] = mean

@@ -96,7 +96,7 @@ def _collect(g: np.ndarray, layout: Layout, sign: float, lanes: Lanes) -> None:
             store(g, place, j, load(g, place, j, lanes) + load(g, row, j, lanes) * sign)
 
 
-@njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@_inner
 def _shares(layout: Layout) -> np.ndarray:
     """How many of the batch's places each row stands for."""
     places, starts = layout
@@ -180,7 +180,7 @@ def moments(z: np.ndarray, layout: Layout, running: np.ndarray, remember: bool, 
     return result
 
 
-@njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@_inner
 def _reciprocal_deviation(statistics: np.ndarray) -> np.ndarray:
     result = np.empty((1, statistics.shape[1]), np.float32)
     for j in range(statistics.shape[1]):
@@ -245,7 +245,7 @@ def activation_gradient(
                 store(g, row, j, (load(g, row, j, lanes) - through_statistics * (shares[row] * each)) * scale * gain)
 
 
-@njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@_inner
 def _find_rows(layout: Layout, sample: int, row_at: np.ndarray) -> None:
     for place in range(len(row_at)):
         row_at[place] = place

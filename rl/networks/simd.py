@@ -55,7 +55,7 @@ def _is_matrix(array: Any) -> bool:
 
 
 @intrinsic
-def _load(typing: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
+def load(typing: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
     """`array[row, column : column + len(lanes)]` as floats."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -69,7 +69,7 @@ def _load(typing: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def _store(typing: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
+def store(typing: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         builder.store(values[3], _pointer(context, builder, signature, values, vector.width), align=1)
         return context.get_dummy_value()
@@ -78,7 +78,7 @@ def _store(typing: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def _splat(typing: Any, value: Any, lanes: Any) -> Any:
+def splat(typing: Any, value: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _as_vector(context, builder, values[0], value, lanes.count)
 
@@ -86,7 +86,7 @@ def _splat(typing: Any, value: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def _where_above(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+def where_above(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     """`np.where(left > right, then, otherwise)`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -114,9 +114,3 @@ def _define_arithmetic(function: Callable, instruction: str) -> None:
 for _name in ("add", "sub", "mul"):
     _define_arithmetic(getattr(operator, _name), f"f{_name}")
     _define_arithmetic(getattr(operator, f"i{_name}"), f"f{_name}")
-
-# numba passes the first argument of an intrinsic itself.
-load: Any = _load
-store: Any = _store
-splat: Any = _splat
-where_above: Any = _where_above

@@ -68,6 +68,8 @@ class SparseConvolutions:
         config, convolutions = architecture.config, architecture.convolutions
         self.storage, self.side, self.block = storage(config), architecture.shape[0], (0,) * architecture.block
         self.reaches = [maps.reach(conv) for conv in convolutions]
+        self.planned: maps.Layout | None = None
+        self.plan: list[tuple[maps.Links, maps.Layout]] = []
         self.features = architecture.widths[0]
         self.seeds = [
             [
@@ -86,17 +88,27 @@ class SparseConvolutions:
     def _cut(self, images: np.ndarray, slots: np.ndarray) -> Images:
         plus, minus = (slots[:, 1:], slots[:, :-1]) if self.storage.subtracts else (slots, np.empty_like(slots))
         # Frames are mostly like any other frame, and differences are mostly like replay's blank last row.
-        background = np.full_like(plus[0], len(images) - 1) if self.storage.centred else plus[0]
+        blank = self.storage.subtracts or (self.storage.centred and len(slots) > 1)
+        background = np.full(plus.shape[1], len(images) - 1) if blank else plus[0]
         if not self.storage.subtracts:
             minus[:] = background
         blocks, layout = maps.cut_blocks(
             images, plus.copy(), minus.copy(), background, self.side, self.storage.unit, self.block
         )
-        plan = []
-        for reach in self.reaches:
-            links, layout = maps.link(layout, reach)
-            plan.append((links, layout))
-        return Images(blocks, plan)
+        return Images(blocks, self._plan(layout))
+
+    def _plan(self, layout: maps.Layout) -> list[tuple[maps.Links, maps.Layout]]:
+        """Dense images, such as the Mini models', have the same layout every time."""
+        if not (
+            self.planned
+            and len(layout.places) == len(self.planned.places)
+            and all(map(np.array_equal, layout, self.planned))
+        ):
+            self.planned, self.plan = layout, []
+            for reach in self.reaches:
+                links, layout = maps.link(layout, reach)
+                self.plan.append((links, layout))
+        return self.plan
 
     def forward(self, inputs: list[Images], mode: Mode) -> Tensor:
         batch = len(inputs[0].plan[0][1].starts) - 1

@@ -1,4 +1,7 @@
-"""The convolutions on a GPU: torch's own, with one group for each seed."""
+"""The convolutions on a GPU: torch's products of image patches, differentiated by autograd.
+
+cuDNN is not used, because those of its kernels that repeat exactly are several times slower on layers this small.
+"""
 
 import torch
 import torch.nn.functional as F
@@ -7,6 +10,11 @@ from torch import Tensor
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.networks.stem import Mode, Vectors
 from qsweep.rl.observations import storage
+
+
+def _patches(x: Tensor, kernel: int, stride: int) -> Tensor:
+    """(seeds, batch, y, x, channels) to (seeds, batch, y, x, taps, channels)."""
+    return x.unfold(2, kernel, stride).unfold(3, kernel, stride).movedim(4, -1).flatten(4, 5)
 
 
 class StockConvolutions(Vectors):
@@ -18,38 +26,36 @@ class StockConvolutions(Vectors):
         self.tensors = {name: view.detach().requires_grad_(name in self.gradients) for name, view in tensors.items()}
 
     def _blocks(self, inputs: Tensor) -> Tensor:
-        """(seeds, batch, window * pixels) to (batch, seeds * channels, side, side), as `Architecture` describes."""
-        x = inputs.unflatten(2, (-1, *self.architecture.shape)).transpose(0, 1) * self.storage.unit
+        """(seeds, batch, window * pixels) to (seeds, batch, y, x, channels), as `Architecture` describes."""
+        x = inputs.unflatten(2, (-1, *self.architecture.shape)) * self.storage.unit
         if self.storage.subtracts:
             x = x.diff(dim=2)
         block = self.architecture.block
-        whole = self.architecture.convolutions[0].side * block
-        return F.pixel_unshuffle(x.flatten(1, 2)[..., :whole, :whole], block)
+        return x.unfold(3, block, block).unfold(4, block, block).movedim(2, 4).flatten(4)
 
     def _normalise(self, x: Tensor, name: str, mode: Mode) -> Tensor:
         running = self.tensors[f"{name}.running"]
         mean, variance = statistics = running.transpose(0, 1).flatten(1).clone()
         gain, shift = self.tensors[f"{name}.norm"].transpose(0, 1).flatten(1)
-        x = F.batch_norm(x, mean, variance, gain, shift, training=mode is not Mode.ACT)
+        columns = x.movedim(0, 3)  # a seed's channels count as channels of their own
+        y = F.batch_norm(columns.reshape(-1, len(mean)), mean, variance, gain, shift, training=mode is not Mode.ACT)
         if mode is Mode.LEARN:
             running.data.copy_(statistics.unflatten(1, (len(running), -1)).transpose(0, 1))
-        return x
+        return y.view(columns.shape).movedim(3, 0)
 
     def forward(self, inputs: Tensor, mode: Mode) -> Tensor:
-        seeds, config = len(inputs), self.architecture.config
+        config, pool = self.architecture.config, self.architecture.pool
         with torch.set_grad_enabled(mode is Mode.LEARN):
             x = self._blocks(inputs)
             for i, conv in enumerate(self.architecture.convolutions):
-                weight = (
-                    self.tensors[f"conv{i}.weight"].transpose(1, 3).reshape(-1, conv.inputs, conv.kernel, conv.kernel)
-                )
-                x = F.conv2d(x, weight, self.tensors[f"conv{i}.bias"].flatten(), conv.stride, groups=seeds)
+                patches = _patches(x, conv.kernel, conv.stride).flatten(4).flatten(2, 3)
+                # A product for each image, so that the weight's gradient is many short sums and fills the card.
+                x = patches @ self.tensors[f"conv{i}.weight"].flatten(1, 2)[:, None]
+                x = (x + self.tensors[f"conv{i}.bias"][:, None, None]).unflatten(2, (conv.output_side, -1))
                 if config.batch_norm:
                     x = self._normalise(x, f"conv{i}", mode)
                 x = F.leaky_relu(x, config.leak)
-            if self.architecture.pool > 1:
-                x = F.max_pool2d(x, self.architecture.pool)
-            features = x.unflatten(1, (seeds, -1)).permute(1, 0, 3, 4, 2).flatten(2)
+            features = (_patches(x, pool, pool).max(4)[0] if pool > 1 else x).flatten(2)
         if mode is Mode.LEARN:
             self.kept = features
         return features.detach()
