@@ -4,6 +4,7 @@ Arrays are C-contiguous and addressed by flat index, with no bounds check. numba
 this file: after one, touch the modules that import it.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -14,6 +15,9 @@ from numba.extending import intrinsic, models, register_model
 _FLOATS = ir.VectorType(ir.FloatType(), 8)
 _BYTES = ir.VectorType(ir.IntType(8), 8)
 _INTS = ir.VectorType(ir.IntType(32), 8)
+
+# The first parameter of an intrinsic is numba's, and callers leave it out.
+_instruction: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
 
 class Lanes(types.Type):
@@ -41,12 +45,12 @@ def _holds_lanes(array: Any) -> bool:
     return array.layout == "C" and array.dtype in (types.float32, types.uint8)
 
 
-@intrinsic
+@_instruction
 def zeros(_: Any) -> Any:
     return Lanes()(), lambda *_: ir.Constant(_FLOATS, [0.0] * 8)
 
 
-@intrinsic
+@_instruction
 def load(_: Any, array: Any, index: Any) -> Any:
     """array.flat[index : index + 8], of floats or bytes."""
 
@@ -58,7 +62,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     return (Lanes()(array, types.intp), build) if _holds_lanes(array) else None
 
 
-@intrinsic
+@_instruction
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     """array.flat[index : index + 8] = lanes, which for an array of bytes have been through `to_grey`."""
 
@@ -69,7 +73,7 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     return (types.void(array, types.intp, lanes), build) if _holds_lanes(array) else None
 
 
-@intrinsic
+@_instruction
 def load_word(_: Any, array: Any, index: Any) -> Any:
     """The eight bytes from array.flat[index] as one integer."""
 
@@ -79,7 +83,7 @@ def load_word(_: Any, array: Any, index: Any) -> Any:
     return (types.int64(array, types.intp), build) if array.layout == "C" else None
 
 
-@intrinsic
+@_instruction
 def add_scaled(_: Any, total: Any, factor: Any, lanes: Any) -> Any:
     """total + factor * lanes."""
 
@@ -91,7 +95,7 @@ def add_scaled(_: Any, total: Any, factor: Any, lanes: Any) -> Any:
     return total(total, types.float32, lanes), build
 
 
-@intrinsic
+@_instruction
 def to_grey(_: Any, lanes: Any) -> Any:
     """Rounded half up, and clipped to 0..255."""
 

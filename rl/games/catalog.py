@@ -54,7 +54,8 @@ def describe(config: Config) -> GameInfo:
 def _try_out(env: str, kwargs: str, seen: str) -> GameInfo:
     from qsweep.rl.games.making import blaming
 
-    config = Config(env=env, env_kwargs=json.loads(kwargs), observation="state" if seen == "state" else "pixels")
+    observation = "state" if seen == "state" else None
+    config = Config.from_settings({"env": env, "env_kwargs": json.loads(kwargs), "observation": observation})
     # An emulator always draws, and asking it to would load the compiler.
     draw = seen != "nothing" and not config.is_atari
     with closing(make_games(config, [np.random.SeedSequence(0)], draw=draw)) as games:

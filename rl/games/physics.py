@@ -4,6 +4,7 @@ They share one file because numba's cache does not notice an edit to a function 
 """
 
 from math import cos, pi, sin
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -16,7 +17,9 @@ SHAPES = (4, 10)
 BLACK, BODY, JOINT = range(3)  # inks; each game has its own colours for the last two
 
 Four = tuple[float, float, float, float]
-_inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# Python never calls these, and leaving out their wrappers shortens the first compilation.
+_INNER: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_inner = njit(**_INNER)
 
 
 @_inner

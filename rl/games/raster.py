@@ -5,6 +5,8 @@ each strip remembers which rows were painted. Only those are filtered, as a chan
 and then wiped. Like Pillow, we filter along rows, round to bytes, and filter along columns.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -12,7 +14,9 @@ from qsweep.pca.lanes import add_scaled, load, load_word, store, to_grey, zeros
 
 SIDE = 80
 _STRIDE = SIDE + 8  # of a filtered row: a strip's eight outputs may start at the last column
-_inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, _nrt=False)
+# Nothing here allocates, so reference counting is off: it would cost more than a pixel does.
+_LEAN: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_inner = njit(forceinline=True, **_LEAN | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True})
 
 
 def _distances(size: int) -> np.ndarray:
@@ -50,7 +54,7 @@ class Backdrop:
         # `reach` holds the first and last output column of each strip, then the first and last source row of each
         # output row, then the first and last output row of each source row.
         near = _distances(height)[:, ::-1] < 2
-        self.reach = np.concatenate([_span(across.any(axis=2).T), _span(near), _span(near.T)])
+        self.reach = np.concatenate([_span(np.abs(across).sum(axis=2).T > 0), _span(near), _span(near.T)])
         self.across = np.array([across[self.reach[s, 0] :, s][:8].T for s in range(strips)], np.float32)
         self.down = np.ascontiguousarray(down, np.float32)
 
@@ -176,7 +180,7 @@ def _polygon(
         y = stop
 
 
-@njit(cache=True, error_model="numpy", _nrt=False)
+@njit(cache=True, **_LEAN)
 def _paint(
     shapes: np.ndarray,
     which: np.ndarray,

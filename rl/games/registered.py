@@ -27,7 +27,8 @@ class CompiledEnv(gymnasium.Env):
         self, game: str, observation: str = "frames", frame_skip: int = 3, render_mode: str | None = None
     ) -> None:
         # Time limits are the business of gymnasium's wrapper.
-        config = Config(env=game, observation=observation, frame_skip=frame_skip, max_episode_steps=10**10)
+        settings = {"env": game, "observation": observation, "frame_skip": frame_skip, "max_episode_steps": 10**10}
+        config = Config.from_settings(settings)
         info = describe(config)
         self._games = CompiledGames(config, info, [np.random.SeedSequence(0)], draw=True)
         self._kind = config.observation
