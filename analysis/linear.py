@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import fdtrc
 
 from qsweep.analysis.runs import Scale
 from qsweep.analysis.statistics import LEVEL
@@ -155,7 +154,7 @@ def _estimate(scores: np.ndarray, terms: list[Term]) -> Fit:
     ]
 
     # Type II sums of squares. Every sub-model is solved on the small triangle, which has the same residuals.
-    triangle = np.linalg.qr(np.column_stack([design, scores]), mode="r")
+    triangle = np.asarray(np.linalg.qr(np.column_stack([design, scores]), mode="r"))
     shares = {}
     for factors in dict.fromkeys(term.factors for term in terms[1:]):
         without = [i for i, term in enumerate(terms) if not set(factors) <= set(term.factors)]
@@ -190,4 +189,6 @@ def _leftover(design: np.ndarray, scores: np.ndarray) -> float:
 
 
 def _f_test(gain: float, terms: int, leftover: float, freedom: float) -> float:
+    from scipy.special import fdtrc
+
     return float(fdtrc(terms, freedom, max(gain, 0) / terms / (max(leftover, 1e-300) / freedom)))

@@ -79,8 +79,8 @@ class Results:
         return ranking_table(self.study(where, window), by, top).frame()
 
     def text(self, top: int = 15, by: str | None = None) -> str:
-        """The table as `qsweep table` prints it."""
-        return as_text(ranking_table(self._whole, by, top), terminal_width())
+        """The table as text that fits the terminal, or a log."""
+        return as_text(ranking_table(self._whole, by, top), terminal_width(otherwise=120))
 
     def glm(
         self,

@@ -17,7 +17,7 @@ TESTED = ("evaluation", "best-evaluation")
 def scored(runs: Sequence[Run], measure: str, window: str | None = None, until: float = math.inf) -> list[Run]:
     """Copies of `runs` with their summaries after `until` updates. A `window` takes the place of the measure.
 
-    One log is in memory at a time.
+    Only a few logs are in memory at a time.
     """
     tested = measure in TESTED and not window
     evaluations = logs(runs, "evaluations") if tested else itertools.repeat(NO_LOG)

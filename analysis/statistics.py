@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
 LEVEL = 0.95
 
@@ -12,6 +11,8 @@ def interval(scores: np.ndarray) -> tuple[float, float] | tuple[None, None]:
     """Student's interval for the mean. A bootstrap of three seeds would cover the truth far less often."""
     if len(scores) < 2:
         return None, None
+    from scipy.special import stdtrit  # a third of a table's time, which one by run need not pay
+
     half = stdtrit(len(scores) - 1, (1 + LEVEL) / 2) * scores.std(ddof=1) / len(scores) ** 0.5
     return float(scores.mean() - half), float(scores.mean() + half)
 
@@ -33,6 +34,8 @@ def p_value(a: np.ndarray, b: np.ndarray) -> float | None:
         va, vb = a.var(ddof=1) / len(a), b.var(ddof=1) / len(b)
         variance = va + vb
         freedom = variance**2 / (va**2 / (len(a) - 1) + vb**2 / (len(b) - 1)) if variance else 1.0
+    from scipy.special import stdtr
+
     gap = abs(a.mean() - b.mean())
     return float(2 * stdtr(freedom, -gap / variance**0.5)) if variance else float(gap == 0)
 
@@ -47,3 +50,12 @@ def ties(first: np.ndarray, others: Sequence[np.ndarray]) -> list[bool | None]:
     ordered = np.sort([p for p in tests if p is not None])
     passed = ordered[ordered <= (1 - LEVEL) * np.arange(1, len(ordered) + 1) / len(ordered)]
     return [None if p is None else bool(p > passed.max(initial=-1.0)) for p in tests]
+
+
+def rank_correlation(pairs: Sequence[tuple[float, float]]) -> float | None:
+    """Spearman's, with tied values sharing their mean rank. Importing scipy.stats for it would cost a second."""
+    sides = np.array(pairs).reshape(-1, 2).T
+    if len(pairs) < 3 or not np.ptp(sides, axis=1).all():
+        return None
+    ranks = [sum(np.searchsorted(np.sort(side), side, end) for end in ("left", "right")) for side in sides]
+    return float(np.corrcoef(ranks)[0, 1])

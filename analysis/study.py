@@ -43,6 +43,8 @@ class Study:
             known_name(name, [*self.recorded, *self.names, *_OF_RUNS], "a setting of these runs"): wanted
             for name, wanted in (where or {}).items()
         }
+        self.chosen = listed([f"{name}={_typed(wanted)}" for name, wanted in filters.items()] or [""])
+        """The filters, in words."""
         runs = self._chosen(runs, {name: wanted for name, wanted in filters.items() if name != "status"})
         self.runs = self._chosen(self.scored(runs), filters if "status" in filters else {})
         self.notes += self._errors()
@@ -140,3 +142,7 @@ class Study:
 def _distinct(runs: Sequence[Run]) -> list[dict[str, Any]]:
     """The seeds of a trial share one mapping of settings."""
     return list({id(run.settings): run.settings for run in runs}.values())
+
+
+def _typed(wanted: Any) -> str:
+    return " or ".join(map(show, wanted)) if isinstance(wanted, list) else show(wanted)

@@ -12,9 +12,9 @@ _TITLES = {"rank": "#", "tied": "", "ci_low": "95% interval", "confirmed_low": "
 _FOOTNOTES = "abcdefghijklmnopqrstuvwxyz"
 
 
-def terminal_width() -> int:
-    """Text that goes to a pipe or a file keeps every column."""
-    return shutil.get_terminal_size((10_000, 0)).columns
+def terminal_width(otherwise: int = 10_000) -> int:
+    """By default, text that goes to a pipe or a file keeps every column."""
+    return shutil.get_terminal_size((otherwise, 0)).columns
 
 
 def as_text(table: Table, width: int) -> str:
@@ -74,7 +74,7 @@ class _Section:
             lambda: self._drop("iqm"),
             self._status_to_footnotes,
             lambda: self._drop("updates"),
-            lambda: self._drop(*["ci_low"] * ("confirmed" in self._blocks), quietly=True),
+            lambda: self._drop(*["ci_low"] * ("confirmed" in self._blocks)),
             lambda: setattr(self, "_gap", 1),
         ]
         for step in steps:
@@ -86,7 +86,7 @@ class _Section:
 
     def _drop(self, *names: str, quietly: bool = False) -> None:
         gone = [name for name in names if self._blocks.pop(name, None)]
-        self.dropped += [] if quietly else gone
+        self.dropped += [] if quietly else [name.replace("ci_low", "the interval of mean") for name in gone]
 
     def _to_heading(self, *names: str) -> None:
         for name in names:

@@ -5,19 +5,32 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-from pyarrow import csv
 
-from qsweep.analysis.runs import NO_LOG, Kind, Run, Scale, Sweep, whole_lines
+from qsweep.analysis.layouts.columns import parse_logs
+from qsweep.analysis.runs import Kind, Run, Scale, Sweep
 from qsweep.analysis.values import counted, frozen, is_number
-from qsweep.sweeps.directory import COLUMNS, Directory, Trial, pending_run, run_folder
+from qsweep.sweeps.directory import Directory, Trial, pending_run, run_folder
+from qsweep.sweeps.lock import is_live
 from qsweep.sweeps.objective import MEASURES
+from qsweep.sweeps.storage import Folder
 
-_READ = csv.ReadOptions(use_threads=False)
-_CONVERT = {
-    file: csv.ConvertOptions(column_types=dict.fromkeys(names, pa.float64()), include_columns=names[:3], null_values=[])
-    for file, names in COLUMNS.items()
-}
+
+class _Forgiving(Folder):
+    """A record that cannot be opened reads as a damaged one. A driver must stop at it, but a reader can go on."""
+
+    def find(self, name: str) -> bytes | None:
+        try:
+            return super().find(name)
+        except OSError:
+            return b""
+
+    def names(self, folder: str = "") -> list[str]:
+        try:
+            return super().names(folder)
+        except PermissionError:
+            if folder == "trials":
+                raise
+            return ["trial.json"]
 
 
 class OwnSweep(Sweep):
@@ -25,7 +38,6 @@ class OwnSweep(Sweep):
 
     def __init__(self, directory: Directory) -> None:
         super().__init__(directory.storage)
-        self.directory = directory
         self.manifest = directory.manifest()
         self.name = str(self.manifest.get("name", self.name))
         try:
@@ -33,11 +45,15 @@ class OwnSweep(Sweep):
         except (AttributeError, TypeError, ValueError) as error:
             raise ValueError(f"the spec in {self.storage.location}/sweep.json is damaged: {error}") from None
 
+        if not self.storage.remote:
+            directory.storage = _Forgiving(self.storage.location)
         damaged: list[str] = []
         self.trials = {trial.id: trial for trial in directory.trials(damaged)}
-        for trial in self.trials.values():
-            self.runs += self._runs(trial, set(damaged))
+        unreadable = set(damaged)
+        self.runs = [run for trial in self.trials.values() for run in self._runs(trial, unreadable)]
         self.notes += [f"Cannot read {name} in {self.name}." for name in damaged if not name.endswith("run.json")]
+        if any(run.status == "running" for run in self.runs) and not is_live(self.storage):
+            self.notes.append(f"{self.name} was interrupted, and nothing in it is running. Go on with qsweep resume.")
         left_out = sum(name.endswith("trial.json") for name in damaged)
         if (waiting := self._planned - len(self.trials) - left_out) > 0:
             self.notes.append(f"Not started yet in {self.name}: {counted(waiting, 'configuration')}.")
@@ -72,18 +88,4 @@ class OwnSweep(Sweep):
 
     def logs(self, runs: Sequence[Run], kind: Kind) -> Iterator[np.ndarray | Exception]:
         file = f"{kind}.csv"
-        for content in self.contents([f"{run.name}/{file}" for run in runs]):
-            try:
-                yield content if isinstance(content, OSError) else _parse(content, file)
-            except (pa.ArrowException, UnicodeError) as error:
-                yield ValueError(f"{file} is damaged: {str(error)[:120]}")
-
-
-def _parse(content: bytes, file: str) -> np.ndarray:
-    if b"\n" not in content:
-        return NO_LOG
-    table = csv.read_csv(pa.py_buffer(whole_lines(content).getvalue()), _READ, convert_options=_CONVERT[file])
-    if not table.num_rows:
-        return NO_LOG
-    # Through a tensor, because a column's own to_numpy imports pandas.
-    return table.combine_chunks().to_batches()[0].to_tensor(row_major=False).to_numpy()
+        return parse_logs(self.contents([f"{run.name}/{file}" for run in runs]), file)

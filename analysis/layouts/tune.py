@@ -28,10 +28,10 @@ class TuneSweep(Sweep):
         self._metric = self.quantity.removeprefix("-")
         self._values: dict[str, np.ndarray | Exception] = {}
         self._columns: set[str] = set()
-        ended = self._ended(names)
+        recorded = self._recorded(names)
         for name in sorted(name for name in names if posixpath.basename(name) == PARAMS):
             folder = name.removesuffix(PARAMS)
-            run = self._run(folder, posixpath.basename(folder.rstrip("/")) in ended)
+            run = self._run(folder, recorded.get(posixpath.basename(folder.rstrip("/"))) == "TERMINATED")
             if f"{folder}error.txt" in names and run.status == "unfinished":
                 run.status = "failed"
                 run.error = storage.read(f"{folder}error.txt").decode(errors="replace").strip().rpartition("\n")[2]
@@ -47,23 +47,23 @@ class TuneSweep(Sweep):
             if run.status == "finished" and run.updates < longest:
                 run.status = "stopped"
             # A function that returns reports no `done`, so without Tune's state file only its length shows the end.
-            elif run.status == "unfinished" and not ended and run.updates == longest > 0:
+            elif run.status == "unfinished" and not recorded and run.updates == longest > 0:
                 run.status = "finished"
         for name in {name for run in self.runs for name in run.settings}:
             if scale := _sampled([run.settings[name] for run in self.runs if run.settings.get(name) is not None]):
                 self.scales[name] = scale
 
-    def _ended(self, names: Collection[str]) -> dict[str, None]:
-        """The folders of the trials that Tune recorded as ended without an error."""
-        ended = {}
+    def _recorded(self, names: Collection[str]) -> dict[str, str]:
+        """Tune's own status of each trial, by the name of its folder."""
+        recorded: dict[str, str] = {}
         for name in sorted(names):
             if posixpath.basename(name).startswith("experiment_state-") and name.endswith(".json"):
                 try:
                     trials = [json.loads(trial[0]) for trial in json.loads(self.storage.read(name))["trial_data"]]
-                    ended |= {trial["relative_logdir"]: None for trial in trials if trial["status"] == "TERMINATED"}
+                    recorded |= {trial["relative_logdir"]: trial["status"] for trial in trials}
                 except (ValueError, LookupError, TypeError):
                     continue  # Tune does not write this file atomically
-        return ended
+        return recorded
 
     def _run(self, folder: str, ended: bool) -> Run:
         run = Run(self, folder.rstrip("/") or ".", {"env": "all"}, "unfinished", 0)

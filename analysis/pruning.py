@@ -1,0 +1,144 @@
+"""What ASHA cut in a sweep, and what it would have cut in a sweep that ran in full."""
+
+import math
+import random
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from qsweep.analysis.ranking import Entry
+from qsweep.analysis.runs import Run, readable_logs
+from qsweep.analysis.statistics import interval, rank_correlation
+from qsweep.analysis.study import Study
+from qsweep.sweeps import asha
+from qsweep.sweeps.objective import mean_over_seeds, score
+
+ORDERS = 50
+REDUCTION = 3
+_FEWEST = 6
+
+Scores = dict[Entry, dict[int, float | None]]
+"""Each configuration's mean over seeds at each rung that it reached: None before any score, and -inf if diverged."""
+
+
+class RungCount(NamedTuple):
+    updates: int
+    arrived: int
+    cut: int
+    best_cut: float | None
+
+
+class Cuts(NamedTuple):
+    rungs: list[RungCount]
+    scores: Scores
+    used: int
+    saved: int
+    """Updates, over all tuning seeds."""
+    saved_seconds: float
+
+
+class Outcome(NamedTuple):
+    """ASHA with one grace period, over many orders of the trials."""
+
+    grace: int
+    correlation: float | None
+    cost: float
+    same: int
+    close: int | None
+    worst_loss: float
+
+
+class Replay(NamedTuple):
+    outcomes: list[Outcome]
+    scores: Scores
+
+    @property
+    def safe(self) -> Outcome | None:
+        """The shortest grace period that ends well in nine orders of ten."""
+        return next((own for own in self.outcomes if (own.close or own.same) >= 0.9 * ORDERS), None)
+
+
+def was_cut(entry: Entry) -> bool:
+    return entry.tier == 2 and any(run.status == "pruned" for run in entry.runs)
+
+
+def budget(run: Run) -> int:
+    return run.settings.get("updates") or run.updates
+
+
+def cuts(study: Study, env: str) -> Cuts | None:
+    entries = _learners(study, env)
+    cut = list(filter(was_cut, entries))
+    if not cut:
+        return None
+    rungs = {entry.updates for entry in cut}
+    if scheduler := cut[0].runs[0].sweep.spec.get("scheduler"):
+        longest = max(budget(entry.runs[0]) for entry in entries)
+        rungs.update(asha.rungs(max(scheduler["grace"], 1), max(scheduler["reduction"], 2), longest))
+    scores = _scores(study, entries, sorted(rungs))
+    counts = []
+    for rung in sorted(rungs):
+        here = [entry.mean for entry in cut if entry.updates == rung]
+        best = max((mean for mean in here if mean is not None), default=None)
+        counts.append(RungCount(rung, sum(entry.updates >= rung for entry in entries), len(here), best))
+    runs = [run for entry in entries for run in entry.runs]
+    used, saved = sum(run.updates for run in runs), sum(budget(r) - r.updates for e in cut for r in e.runs)
+    # Short runs are mostly start-up, so the rate comes from the longest.
+    furthest = max(run.updates for run in runs)
+    longest_runs = [run for run in runs if run.updates == furthest]
+    rate = sum(run.cpu_seconds or 0 for run in longest_runs) / max(sum(run.updates for run in longest_runs), 1)
+    return Cuts(counts, scores, used, saved, saved * rate)
+
+
+def replay(study: Study, env: str) -> Replay | None:
+    """ASHA on the logged curves, if every configuration ran to its end or diverged."""
+    entries = [entry for entry in _learners(study, env) if entry.tier != 3 or "diverged" in entry.status]
+    finished = {entry: entry.mean for entry in entries if entry.tier == 0 and entry.mean is not None}
+    if study.unit != "updates" or len(finished) < _FEWEST or any(entry.tier in (1, 2) for entry in entries):
+        return None
+    budgets = [budget(entry.runs[0]) for entry in entries]
+    exact = math.ceil(np.median(budgets) / REDUCTION**3) or 1
+    step = 10 ** max(len(str(exact)) - 2, 0)
+    grace = math.ceil(exact / step) * step  # rounded up, or a fourth rung would come just before the end
+    scores = _scores(study, entries, asha.rungs(grace, REDUCTION, max(budgets)))
+    best = max(finished, key=finished.__getitem__)
+    low, _ = interval(best.scores)
+    outcomes = []
+    for first in (grace, grace * REDUCTION, grace * REDUCTION**2):
+        costs, winners = [], []
+        for order in range(ORDERS):
+            trials = [(str(place), updates) for place, updates in enumerate(budgets)]
+            random.Random(order).shuffle(trials)
+            history = asha.replay(trials, lambda place, at: scores[entries[int(place)]].get(at), first, REDUCTION)
+            stops = {
+                int(place): rungs[-1]["updates"]
+                for place, rungs in history.items()
+                if rungs and not rungs[-1]["passed"]
+            }
+            costs.append(sum(stops.get(place, updates) for place, updates in enumerate(budgets)) / sum(budgets))
+            survivors = (entry for place, entry in enumerate(entries) if place not in stops and entry in finished)
+            winners.append(max(map(finished.__getitem__, survivors), default=min(finished.values())))
+        pairs = [(early, mean) for entry, mean in finished.items() if (early := scores[entry].get(first)) is not None]
+        same, close = winners.count(finished[best]), None if low is None else sum(mean >= low for mean in winners)
+        loss = finished[best] - min(winners)
+        outcomes.append(Outcome(first, rank_correlation(pairs), float(np.mean(costs)), same, close, loss))
+    return Replay(outcomes, scores)
+
+
+def _learners(study: Study, env: str) -> list[Entry]:
+    return [entry for entry in study.rankings[env] if entry.runs[0].learns]
+
+
+def _scores(study: Study, entries: Sequence[Entry], rungs: Sequence[int]) -> Scores:
+    measure = study.window or study.measure
+    scores: Scores = {}
+    for entry in entries:
+        logs = list(zip(readable_logs(entry.runs, "episodes"), readable_logs(entry.runs, "evaluations"), strict=True))
+        scores[entry] = {}
+        for rung in rungs:
+            if any(run.status == "diverged" and run.updates <= rung for run in entry.runs):
+                scores[entry][rung] = -math.inf
+            elif entry.updates >= rung or entry.tier == 0:
+                scores[entry][rung] = mean_over_seeds(score(measure, *log, rung, measure != "all") for log in logs)
+    return scores

@@ -1,0 +1,109 @@
+"""The report: one HTML file that needs nothing else."""
+
+import re
+import warnings
+from collections import Counter
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib.style
+import yaml
+
+from qsweep.analysis import findings, pruning
+from qsweep.analysis.formats import Column, printable, score_text
+from qsweep.analysis.glm import models
+from qsweep.analysis.report.gallery import FILE_FORMATS, Gallery
+from qsweep.analysis.report.sections import TOP, Section
+from qsweep.analysis.report.style import RC
+from qsweep.analysis.runs import LOST, Sweep
+from qsweep.analysis.study import Study
+from qsweep.analysis.values import counted, known_name, levels, show
+from qsweep.sweeps.storage import Folder
+
+
+def write_report(study: Study, out: Path, figures: str | None = None) -> Path:
+    """With `figures`, they also go into a folder named after `out`."""
+    figures = figures and known_name(figures, FILE_FORMATS, "a format for figures")
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(
+            f"the report is one HTML file, so {out} must end in .html. For pictures add --figures png or pdf"
+        )
+    if not study.runs:
+        raise ValueError("no run has started yet, so there is nothing to report")
+    gallery = Gallery(figures)
+    with matplotlib.style.context(["default", RC]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
+        sections = [Section(study, env, model, gallery) for env, model in models(study).items()]
+    folder = Folder(out.parent)
+    folder.write(out.name, _page(study, sections).encode(errors="replace"))
+    for name, content in gallery.files.items():
+        folder.write(f"{out.stem}-figures/{name}", content)
+    return out
+
+
+def _page(study: Study, sections: list[Section]) -> str:
+    pages = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    pages.filters |= {
+        "show": lambda value: printable(show(value)),
+        "score": lambda value: "" if value is None else score_text(value).replace("-", "\N{MINUS SIGN}"),
+        "count": Column("", "count").text,
+        "p": Column("", "p").text,
+        "percent": Column("", "percent").text,
+        "counted": counted,
+        "duration": _duration,
+    }
+    page = pages.get_template("page.html.j2").render(
+        study=study,
+        sections=sections,
+        title=" + ".join(dict.fromkeys(sweep.name for sweep in study.sweeps)),
+        configurations=sum(map(len, study.rankings.values())),
+        statuses=Counter(run.status for run in study.runs).most_common(),
+        lost=any(run.status in LOST for run in study.runs),
+        notes=study.notes + [problem for section in sections for problem in section.problems],
+        compromise=findings.compromise(study),
+        gives_up=findings.gives_up,
+        sources=[_source(study, sweep) for sweep in study.sweeps],
+        top=TOP,
+        as_paper=all(sweep.ranks_as_paper for sweep in study.sweeps),
+        orders=pruning.ORDERS,
+        reduction=pruning.REDUCTION,
+        version=version("qsweep"),
+    )
+    return re.sub(r"\n\n+", "\n", page).lstrip()
+
+
+def _source(study: Study, sweep: Sweep) -> dict[str, Any]:
+    """What is needed to repeat a sweep. The directory's own path is left out, as the page will travel."""
+    seeds = {
+        phase: levels(run.seed for run in sweep.runs if run.phase == phase and run.seed is not None)
+        for phase in ("search", "confirm")
+    }
+    values = {name: levels(run.settings.get(name) for run in sweep.runs) for name in study.recorded}
+    versions = sweep.manifest.get("versions")
+    return {
+        "name": sweep.name,
+        "layout": sweep.layout,
+        "spec": sweep.spec and yaml.safe_dump(sweep.spec, sort_keys=False, default_flow_style=None, allow_unicode=True),
+        "seeds": {phase: _span(own) for phase, own in seeds.items() if own},
+        "versions": versions if isinstance(versions, dict) else {},
+        "created": sweep.manifest.get("created"),
+        "cpu_seconds": sum(run.cpu_seconds or 0 for run in sweep.runs),
+        "fixed": {name: own[0] for name, own in values.items() if len(set(own) - {None}) == 1},
+    }
+
+
+def _span(seeds: list[Any]) -> str:
+    unbroken = len(seeds) > 3 and all(isinstance(seed, int) for seed in seeds) and seeds[-1] - seeds[0] < len(seeds)
+    return f"{seeds[0]} to {seeds[-1]}" if unbroken else ", ".join(map(show, seeds))
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"

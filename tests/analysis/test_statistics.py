@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from qsweep.analysis.statistics import interval, iqm, p_value, rank_correlation, ties
+
+
+@pytest.mark.parametrize("seeds", [3, 10])
+def test_intervals_cover_the_truth_95_times_in_100(seeds):
+    intervals = np.array([interval(scores) for scores in np.random.default_rng(0).normal(70, 9, (4000, seeds))])
+    assert np.mean((intervals[:, 0] < 70) & (intervals[:, 1] > 70)) == pytest.approx(0.95, abs=0.012)
+
+
+def test_one_seed_gives_no_interval_and_no_test():
+    assert interval(np.array([1.0])) == (None, None)
+    assert ties(np.array([9.0]), [np.array([1.0])]) == [None]
+
+
+def test_the_formulas_agree_with_scipy():
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(0, 1, 8), rng.normal(1, 3, 8).round()
+    assert iqm(a) == pytest.approx(stats.trim_mean(a, 0.25))
+    assert p_value(a, b[:3]) == pytest.approx(stats.ttest_ind(a, b[:3], equal_var=False).pvalue)
+    assert p_value(a, b[:1]) == pytest.approx(stats.ttest_ind(a, b[:1]).pvalue)
+    assert rank_correlation(list(zip(a, b, strict=True))) == pytest.approx(stats.spearmanr(a, b).statistic)
+
+
+def test_the_iqm_of_three_seeds_discounts_the_outer_two():
+    assert iqm(np.array([0.0, 6, 60])) == pytest.approx(14)
+
+
+def test_seeds_that_all_agree_are_told_apart_only_if_they_differ():
+    assert ties(np.full(3, 500.0), [np.full(3, 500.0), np.full(3, 9.0)]) == [True, False]
+
+
+def test_the_luckiest_of_equal_configurations_is_seldom_told_from_the_others():
+    rng = np.random.default_rng(0)
+    marks = []
+    for _ in range(100):
+        first, *others = sorted(rng.normal(size=(30, 3)), key=lambda scores: -scores.mean())
+        marks += ties(first, others)
+    assert np.mean(marks) > 0.95
