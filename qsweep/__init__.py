@@ -1,1 +1,64 @@
-"""Hyperparameter sweeps for deep Q-learning."""
+"""Hyperparameter sweeps for deep Q-learning. Importing this loads none of the libraries that do the work."""
+
+import json
+import os
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from qsweep.analysis.results import Results
+    from qsweep.rl.policy import Policy
+
+__all__ = ["load", "load_policy", "run"]
+
+
+def run(
+    spec: str | os.PathLike[str] | Mapping[str, Any],
+    /,
+    *overrides: str,
+    out: str | os.PathLike[str] | None = None,
+    address: str | None = None,
+    quiet: bool = False,
+    **settings: Any,
+) -> "Results":
+    """Run a sweep, or go on with it, as `qsweep run` does. Warns if some trials failed.
+
+    `spec` is a YAML file, a preset's name or a mapping. `overrides` are `KEY=VALUE` strings, and keyword arguments are
+    the same with Python values: `run("quickstart", lr=[1e-3, 1e-4], seeds=5)`.
+    """
+    from qsweep.sweeps.runner import run_sweep
+    from qsweep.sweeps.spec import load_spec
+
+    written = [f"{name}={json.dumps(value, default=_listed, ensure_ascii=False)}" for name, value in settings.items()]
+    outcome = run_sweep(load_spec(spec, [*overrides, *written]), out and os.fspath(out), address, quiet=quiet)
+    if outcome.interrupted:
+        raise KeyboardInterrupt(f"the sweep in {outcome.location} was stopped. The same call goes on with it")
+    if outcome.failed:
+        warnings.warn(f"{outcome.failed} failed in {outcome.location}: see the column `error` of .runs", stacklevel=2)
+    return load(outcome.location)
+
+
+def _listed(value: Any) -> Any:
+    """numpy's numbers and arrays, and ranges, as JSON can hold them."""
+    return value.tolist() if hasattr(value, "tolist") else list(value)
+
+
+def load(*directories: str | os.PathLike[str], metric: str | None = None) -> "Results":
+    """Read sweep directories, Ge and Ouyang's logs, or Ray Tune experiments, whose column to rank is `metric`."""
+    from qsweep.analysis import results
+
+    return results.load(*directories, metric=metric)
+
+
+def load_policy(source: "str | os.PathLike[str] | Results", /, **where: Any) -> "Policy":
+    """The best policy of a sweep, among the runs with given settings: `load_policy("runs/x", env="Acrobot-v1")`.
+
+    `source` is a sweep directory, its `Results`, or one run's folder or `policy.pt`.
+    """
+    from qsweep.policies import saved_policies
+
+    found = saved_policies(source, where)
+    if len(found) > 1:
+        raise ValueError(f"choose one environment with env=: {', '.join(one.policy.config.env for one in found)}")
+    return found[0].policy

@@ -1,6 +1,7 @@
 """What a sweep is to do. docs/spec.md describes each key."""
 
 import math
+import os
 import re
 import reprlib
 from collections.abc import Mapping, Sequence
@@ -196,13 +197,15 @@ class Spec(_Section):
         return config
 
 
-def load_spec(source: str | Path | Mapping[str, Any], overrides: Sequence[str] = (), seeds: int | None = None) -> Spec:
+def load_spec(
+    source: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence[str] = (), seeds: int | None = None
+) -> Spec:
     """A spec from a YAML file, a preset's name or a mapping, with `KEY=VALUE` overrides."""
     folder, label = None, ""
     if isinstance(source, Mapping):
         written: Any = dict(source)
     else:
-        path, is_preset = find_spec(str(source))
+        path, is_preset = find_spec(os.fspath(source))
         folder, label = None if is_preset else path.absolute().parent, f"{source}: "
     try:
         if label:
