@@ -15,6 +15,7 @@ from qsweep.rl.spelling import fold, suggestion
 
 SETTINGS = Config.model_fields
 _RANGES = ("loguniform", "uniform", "randint")
+_MOST_ENVS = 1000
 _OTHER_NAMES = {
     "learning_rate": "lr",
     "discount": "gamma",
@@ -103,6 +104,8 @@ def dimension(name: str, values: Any) -> Dimension:
         values = [values]
     if not values:
         raise ValueError(f"{name} is an empty list. Give it a value or more, or leave it out")
+    if name == "env" and len(values) > _MOST_ENVS:
+        raise ValueError(f"{len(values):,} environments are over the limit of {_MOST_ENVS:,}")
     checked = (one_value(name, value) for value in values)
     return list({repr(value): value for value in checked}.values())
 

@@ -4,6 +4,7 @@ import math
 import os
 import re
 import reprlib
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -54,7 +55,7 @@ class Search(_Section):
     shorthand = "method"
     method: Annotated[str, one_of("grid", "random", "tpe")] = "grid"
     samples: Annotated[Whole, Field(ge=1, le=MOST_CONFIGURATIONS)] | None = None  # for each environment
-    seed: Whole = Field(0, ge=0, lt=2**32)
+    seed: Whole = Field(default=0, ge=0, lt=2**32)
 
     @model_validator(mode="after")
     def _samples_fit_method(self) -> Self:
@@ -69,12 +70,12 @@ class Scheduler(_Section):
     shorthand = "method"
     method: Annotated[str, one_of("asha")] = "asha"
     grace: Whole = Field(ge=1)  # updates before the first rung
-    reduction: Whole = Field(3, ge=2, le=100)
+    reduction: Whole = Field(default=3, ge=2, le=100)
 
 
 class Confirm(_Section):
-    top: Whole = Field(3, ge=1, le=1000)  # for each environment
-    seeds: Whole = Field(10, ge=2, le=MOST_SEEDS)
+    top: Whole = Field(default=3, ge=1, le=1000)  # for each environment
+    seeds: Whole = Field(default=10, ge=2, le=MOST_SEEDS)
 
 
 class Objective(_Section):
@@ -104,8 +105,8 @@ class Objective(_Section):
 
 
 class Resources(_Section):
-    cpus: Whole = Field(1, ge=1, le=1024)
-    gpus: Real = Field(0.25, ge=0.01, le=1)  # reserved only by a trial with `device: cuda`
+    cpus: Whole = Field(default=1, ge=1, le=1024)
+    gpus: Real = Field(default=0.25, ge=0.01, le=1)  # reserved only by a trial with `device: cuda`
 
 
 def _space(written: Any) -> dict[str, Dimension]:
@@ -119,10 +120,10 @@ def _written(space: dict[str, Dimension]) -> dict[str, Any]:
 
 
 class Spec(_Section):
-    name: str = Field("sweep", coerce_numbers_to_str=True)
-    base: dict[str, Any] = Field({})
-    space: Annotated[dict[str, Any], PlainValidator(_space), PlainSerializer(_written)] = Field({})
-    seeds: Whole = Field(3, ge=1, le=MOST_SEEDS)
+    name: str = Field(default="sweep", coerce_numbers_to_str=True)
+    base: dict[str, Any] = Field(default={})
+    space: Annotated[dict[str, Any], PlainValidator(_space), PlainSerializer(_written)] = Field(default={})
+    seeds: Whole = Field(default=3, ge=1, le=MOST_SEEDS)
     search: Search = Search()
     scheduler: Scheduler | None = None
     confirm: Confirm | None = None
@@ -133,6 +134,7 @@ class Spec(_Section):
     @field_validator("name")
     @classmethod
     def _names_a_folder(cls, name: str) -> str:
+        name = unicodedata.normalize("NFC", name)
         if not re.fullmatch(r"\w[\w .+-]{0,79}", name):
             raise ValueError("must be at most 80 letters, digits, spaces and _.+-, because it names a folder")
         return name
@@ -212,7 +214,8 @@ def load_spec(
             written = read_yaml(path)
             if not isinstance(written, dict) or not written:
                 raise ValueError("a spec is a mapping with keys such as base and space. See: qsweep presets quickstart")
-            written.setdefault("name", re.sub(r"^\W+|[^\w .+-]", "_", path.stem)[:80])
+            if written.get("name") is None:
+                written["name"] = re.sub(r"^\W+|[^\w .+-]", "_", unicodedata.normalize("NFC", path.stem))[:80]
         written = overridden(written, overrides, Spec.model_fields)
         spec = Spec.model_validate(written if seeds is None else written | {"seeds": seeds})
     except ValidationError as error:

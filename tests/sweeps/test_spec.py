@@ -104,6 +104,7 @@ REFUSALS = {
     "scheduler: asha": "scheduler.grace: is needed",
     "scheduler: {grace: 10, reduction: 1}": "scheduler.reduction",
     "seeds: 0": "seeds: must be greater",
+    f"space: {{env: {[f'Game{i}-v0' for i in range(1001)]}}}": "1,001 environments",
     "name: ../elsewhere": "names a folder",
     "objective: {epsilon: 0.1}": "need measure",
     "objective: {measure: evaluation, epsilon: 0}\nbase: {eval_epsilon: 0.1}": "Keep one",
@@ -191,3 +192,7 @@ def test_an_evaluation_objective_turns_test_phases_on():
     assert grid(load_spec(written, ["objective=auc"]))[0].eval_every == 0
     with pytest.raises(ValueError, match="before the first rung"):
         grid(load_spec(written, ["scheduler.grace=300", "objective.every=400"]))
+
+
+def test_an_accent_is_the_same_name_however_it_is_composed(load):
+    assert load("name: cafe\u0301").name == "caf\u00e9"
