@@ -25,8 +25,8 @@ scratch=$(mktemp -d)
 finish() {{
     # Only what this script started.
     for pid in $(jobs -p); do kill "$pid" 2>/dev/null || true; done
-    wait
     rm -rf "$scratch"
+    wait
 }}
 trap finish EXIT
 
@@ -63,6 +63,7 @@ fi
 if [[ -n $out_of_time ]] && ((status > 128)); then
     if ((${{SLURM_RESTART_COUNT:-0}} < {requeues})); then
         echo "Out of time: requeueing job $SLURM_JOB_ID."
+        finish  # first, because a requeue ends this script
         scontrol requeue "$SLURM_JOB_ID"
     else
         echo "Out of time after {requeues} requeues. Submit this script again to go on."

@@ -1,6 +1,7 @@
 """`qsweep cluster`: run a cluster, and send sweeps to one."""
 
 import re
+import signal
 import sys
 from datetime import datetime
 from shlex import quote
@@ -58,6 +59,8 @@ def _table(rows: list[list[str]]) -> None:
 
 
 def _stay(node: Node) -> None:
+    # Whoever ends this process can then wait for it, and know that the node is gone too.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
         node.keeper.wait()
     finally:

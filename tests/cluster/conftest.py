@@ -1,5 +1,6 @@
 """Test hosts: each has its own network, processes, host name, home and temporary folder, and no route out."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -11,9 +12,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-NAMES = ["head", "one", "two", "three", "four", "spare", "laptop", "store"]
+NAMES = ["head", "one", "two", "three", "four", "spare", "laptop", "store", "head2", "five"]
 ADDRESSES = {name: f"10.77.0.{number}" for number, name in enumerate(NAMES, 1)}
 TOKEN = "0f" * 32
+HERE = Path(__file__).parent
 
 
 def eventually(condition, seconds=180, pause=0.3):
@@ -33,6 +35,7 @@ class Machine:
         self.home, self.tmp = folder / "home", folder / "tmp"
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "AWS_", "XDG_STATE", "SLURM"))}
         self.env = inherited | {"HOME": str(self.home), "TMPDIR": str(self.tmp), "AWS_EC2_METADATA_DISABLED": "true"}
+        self.env["QSWEEP_CHECKPOINT_SECONDS"] = "3"
 
     def spawn(self, *command, env=None, **options):
         # The shell changes folder inside the host, where the home is another one.
@@ -53,12 +56,25 @@ class Machine:
         return self.run(sys.executable, "-P", "-m", "qsweep", *arguments, **options)
 
     def refusal(self, *arguments, env=None):
-        """The message of a command that must fail cleanly, and soon."""
-        started = time.monotonic()
+        """The message of a command that must fail cleanly."""
         result = self.qsweep(*arguments, check=False, env=env)
-        self.refusal_seconds = time.monotonic() - started
         assert result.returncode == 2 and "Traceback" not in result.stderr, result.stdout + result.stderr
         return result.stderr
+
+    def runs(self, out):
+        return json.loads(self.run(sys.executable, "-P", HERE / "contents.py", out).stdout)["runs"]
+
+    def training(self, out, beyond=0):
+        """The updates done by the run that each host is training."""
+        runs = self.runs(out).values()
+        return {run["host"]: run["updates"] for run in runs if run["status"] == "running" and run["updates"] > beyond}
+
+    def results(self, out):
+        """All that must not depend on where a sweep ran, or on what befell it."""
+        contents = json.loads(self.run(sys.executable, "-P", HERE / "contents.py", out, "--logs").stdout)
+        runs = {name: (run["status"], run["updates"], run["score"]) for name, run in contents["runs"].items()}
+        assert contents["logs"] and all(contents["board"])
+        return contents | {"runs": runs, "table": self.qsweep("table", out, "--by", "run", "--format", "csv").stdout}
 
 
 class Namespaces:
@@ -169,8 +185,38 @@ def lab(folder):
         pytest.skip("needs the right to make namespaces")
     lab = Lab(folder)
     yield lab
+    # Shown if the test has failed.
+    for host in lab.hosts:
+        logs = f"{host.tmp}/*/ray/session_latest/logs/job-driver* {host.tmp}/*/keeper.log {lab.shared}/*.out"
+        print(host.name, host.run("sh", "-c", f"tail -qn 30 {logs}", check=False).stdout)
     for part in [*lab.hosts, lab.switch]:
         part.kill()
+
+
+class WalkSweep:
+    """A grid on the game of walk.py, whose folder only the submitting machine is meant to read."""
+
+    def __init__(self, folder):
+        (folder / "specs").mkdir()
+        shutil.copy(HERE / "walk.py", folder / "specs")
+        self.brake, self.spec = folder / "brake", folder / "specs" / "walk.yaml"
+        base = {"env": "walk:Walk-v0", "env_kwargs": {"brake": str(self.brake)}, "observation": "state"}
+        base |= {"model": "DQN", "layers": [8], "updates": 1500, "batch_size": 8, "frame_skip": 1, "update_every": 2}
+        space = {"lr": [0.01, 0.003, 0.001], "gamma": [0.8, 0.9]}
+        self.spec.write_text(json.dumps({"base": base, "space": space, "seeds": 2}))
+
+    def undisturbed(self, host, *overrides):
+        script = (
+            "import sys; from qsweep.sweeps.runner import load_spec, run_in_process\n"
+            "run_in_process(load_spec(sys.argv[1], sys.argv[2:]), 'undisturbed')"
+        )
+        host.run(sys.executable, "-c", script, self.spec, *overrides)
+        return host.results("undisturbed")
+
+
+@pytest.fixture
+def walk(folder):
+    return WalkSweep(folder)
 
 
 @pytest.fixture(name="eventually")

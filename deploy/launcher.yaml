@@ -1,0 +1,41 @@
+# For Ray's cluster launcher, on machines that you reach by SSH. Fill in the addresses and the user, then from the
+# root of this repository:
+#
+#   pip wheel --no-deps --wheel-dir dist .
+#   ray up deploy/launcher.yaml
+#
+# `ray up` and `ray down` run `ray stop`, which ends every Ray of that user on these machines.
+cluster_name: qsweep
+auth_mode: token
+
+provider:
+  type: local
+  head_ip: 192.0.2.1
+  worker_ips: [192.0.2.2, 192.0.2.3]
+auth:
+  ssh_user: qsweep
+
+# Both are the number of worker_ips.
+min_workers: 2
+max_workers: 2
+
+file_mounts:
+  ~/qsweep/dist: ./dist
+  ~/qsweep/requirements.txt: ./requirements.txt
+
+setup_commands:
+  - python3 -m venv ~/qsweep/venv
+  - ~/qsweep/venv/bin/pip install --requirement ~/qsweep/requirements.txt
+  - ~/qsweep/venv/bin/pip install --no-deps --force-reinstall ~/qsweep/dist/qsweep-*.whl
+  # The launcher and each job look for ray and python on the PATH.
+  - grep -qs qsweep/venv ~/.bashrc || echo 'PATH=~/qsweep/venv/bin:$PATH' >>~/.bashrc
+
+head_start_ray_commands:
+  - ray stop
+  - >-
+    RAY_JOB_STOP_WAIT_TIME_S=60 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/
+    ray start --head --port=6379 --disable-usage-stats --object-store-memory=134217728
+    --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ray stop
+  - ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats --object-store-memory=134217728

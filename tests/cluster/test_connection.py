@@ -1,0 +1,83 @@
+import json
+import os
+import socket
+import sys
+import threading
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from qsweep.cluster.access import route, split
+
+DRIVER = """
+import json, os, sys
+from qsweep.cluster.connection import connect
+
+def look():
+    import colorsys
+    return os.environ["HOME"], colorsys.__file__
+
+with connect() as cluster:
+    import ray
+    home, module = ray.get(ray.remote(look).remote())
+    print(json.dumps([cluster.address, str(cluster.scratch), home, module]), flush=True)
+    sys.stdin.read()
+"""
+
+
+def alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def test_a_private_ray_is_closed_to_others_and_ends_with_its_driver(machine, eventually):
+    (machine.home / "colorsys.py").write_text("")
+    with machine.spawn(sys.executable, "-P", "-c", DRIVER, stdin=-1) as driver:
+        address, scratch, home, module = json.loads(driver.stdout.readline())
+        processes = psutil.Process(driver.pid).children(recursive=True)
+        links = [link for process in processes if alive(process) for link in process.net_connections()]
+        assert {end.ip for link in links for end in (link.laddr, link.raddr) if end} <= {
+            "127.0.0.1",
+            "::ffff:127.0.0.1",
+        }
+        assert any(link.status == "LISTEN" for link in links)
+        assert os.stat(scratch).st_mode & 0o777 == 0o700  # noqa: PTH116
+        guess = {"RAY_AUTH_TOKEN": "a guess"}
+        assert "refused the token" in machine.refusal("cluster", "status", "--address", address, env=guess)
+        assert home == str(machine.home)
+        assert not module.startswith(home), "a file in the current folder shadows the standard library"
+
+        driver.kill()
+        eventually(lambda: not any(map(alive, processes)) and not any(machine.tmp.iterdir()), seconds=30)
+        assert driver.stderr.read() == ""
+
+
+@pytest.mark.parametrize(
+    ("address", "parts"), [("head", ("head", 6379)), ("head:1", ("head", 1)), ("https://head/ray", ("head", 443))]
+)
+def test_addresses(address, parts):
+    assert split(address) == parts
+
+
+@pytest.mark.parametrize("address", ["head:port", ":6379", "head:99999"])
+def test_malformed_addresses(address):
+    with pytest.raises(ValueError, match="HOST:PORT"):
+        split(address)
+
+
+def test_another_kind_of_server_and_a_closed_port_are_told_apart():
+    def answer():
+        with server.accept()[0] as link:
+            link.recv(100)
+            link.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=answer).start()
+        with pytest.raises(ConnectionError, match="not the head of a Ray cluster"):
+            route(f"127.0.0.1:{server.getsockname()[1]}")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(ConnectionError, match="Connection refused"):
+            route(f"127.0.0.1:{closed.getsockname()[1]}")

@@ -1,0 +1,48 @@
+import json
+import socket
+import subprocess
+
+import psutil
+
+
+def test_a_cluster_on_loopback_from_up_to_down(machine, eventually):
+    address = machine.qsweep("cluster", "up", "--port", 0, "--jobs-port", 0, "--cpus", 0).stdout.strip()
+    assert (machine.home / ".ray" / "auth_token").stat().st_mode & 0o777 == 0o600
+    (record,) = machine.home.glob(".local/state/qsweep/*")
+    processes = psutil.Process(json.loads(record.read_text())["pid"]).children(recursive=True)
+    listening = {link.laddr.ip for p in processes for link in p.net_connections() if link.status == "LISTEN"}
+    assert "127.0.0.1" in listening and listening <= {"127.0.0.1", "::ffff:127.0.0.1"}
+
+    assert address in machine.qsweep("cluster", "status").stdout
+    assert "already in the cluster" in machine.refusal("cluster", "up")
+    assert "no job nope" in machine.refusal("cluster", "stop", "nope")
+    assert "refused the token" in machine.refusal("cluster", "jobs", env={"RAY_AUTH_TOKEN": "wrong"})
+    message = machine.refusal("cluster", "submit", "quickstart")
+    assert "no node can hold a trial of 1 CPU" in message
+    assert "failed" in machine.qsweep("cluster", "jobs").stdout
+
+    machine.qsweep("cluster", "down")
+    assert not [process for process in processes if process.is_running()]
+    assert not [path.name for path in machine.tmp.iterdir()]
+    assert "in no cluster" in machine.refusal("cluster", "status")
+
+
+def test_down_spares_a_process_that_has_taken_a_dead_nodes_id(machine):
+    record = machine.home / ".local/state/qsweep" / f"{socket.gethostname()}.json"
+    record.parent.mkdir(parents=True)
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
+        node = {"address": "127.0.0.1:1", "is_head": False, "pid": other.pid, "folder": str(machine.tmp / "gone")}
+        record.write_text(json.dumps(node))
+        assert "in no cluster" in machine.qsweep("cluster", "down").stderr
+        assert other.poll() is None
+
+
+def test_up_refuses_what_cannot_work_or_is_unsafe(machine):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "choose another with --port" in machine.refusal("cluster", "up", "--port", taken.getsockname()[1])
+    assert "an address of this machine" in machine.refusal("cluster", "up", "--host", "0.0.0.0")
+    token = machine.home / "token"
+    token.write_text("secret")
+    token.chmod(0o644)
+    public = {"RAY_AUTH_TOKEN_PATH": str(token)}
+    assert "chmod 600" in machine.refusal("cluster", "up", "--port", 0, "--no-jobs", env=public)

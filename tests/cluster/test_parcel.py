@@ -1,0 +1,65 @@
+"""Whatever a user names a file or a folder reaches the driver unchanged."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from qsweep.cluster.kuberay import ray_job
+from qsweep.cluster.parcel import Parcel
+
+ODD = "a b'c\"d$(touch made)`touch made`\\ %s é\n#SBATCH --x"
+FILES = {"spec.yaml": ODD.encode(), f"games/{ODD}.py": b"x = 1\r\n", "games/data": bytes(range(256)), "empty": b""}
+SIZE = {"image": "example.org/qsweep:1", "workers": 3, "cpus": 4, "gpus": 0, "memory": None}
+
+
+def parcel(name="sweep", out="s3://bucket/prefix", files=FILES):
+    return Parcel(name, out, files, trial_cpus=1, trial_bytes=2**29)
+
+
+def test_a_pod_unpacks_the_files_and_passes_the_location_as_text(tmp_path):
+    config_map, job = yaml.safe_load_all(ray_job(parcel(out=f"s3://bucket/{ODD}"), **SIZE, claim=None, secret=None))
+    assert job["spec"]["entrypoint"] == "sh /etc/qsweep/run.sh"
+    python = tmp_path / "python"
+    python.write_text(f"#!{sys.executable}\nimport json, sys; print(json.dumps(sys.argv[1:]))")
+    python.chmod(0o755)
+    env = {"PATH": f"{tmp_path}:/usr/bin:/bin", "TMPDIR": str(tmp_path)}
+    printed = subprocess.check_output(["sh", "-c", config_map["data"]["run.sh"]], cwd=tmp_path, env=env)
+
+    (scratch,) = tmp_path.glob("tmp*")
+    assert json.loads(printed) == ["-P", "-m", "qsweep", "run", f"{scratch}/spec.yaml", f"--out=s3://bucket/{ODD}"]
+    assert {str(p.relative_to(scratch)): p.read_bytes() for p in scratch.rglob("*") if p.is_file()} == FILES
+    assert not (tmp_path / "made").exists()
+
+
+def test_every_pod_has_the_token_the_volume_and_the_keys():
+    _, job = yaml.safe_load_all(ray_job(parcel(out="/data/sweep"), **SIZE, claim="results", secret="keys"))
+    cluster = job["spec"]["rayClusterSpec"]
+    assert cluster["authOptions"] == {"mode": "token"}
+    (workers,) = cluster["workerGroupSpecs"]
+    assert workers["replicas"] == 3
+    assert workers["template"]["spec"]["containers"][0]["resources"]["limits"] == {"cpu": "4", "memory": "4096Mi"}
+    for group in (cluster["headGroupSpec"], workers):
+        (container,) = group["template"]["spec"]["containers"]
+        assert {"name": "results", "mountPath": "/data"} in container["volumeMounts"]
+        assert container["envFrom"] == [{"secretRef": {"name": "keys"}}]
+
+
+@pytest.mark.parametrize(("out", "claim"), [("/data/sweep", None), ("/sweep", "results")])
+def test_results_that_would_vanish_with_the_pod_are_refused(out, claim):
+    with pytest.raises(ValueError, match="pods lose their files"):
+        ray_job(parcel(out=out), **SIZE, claim=claim, secret=None)
+
+
+@pytest.mark.parametrize(
+    ("name", "label"), [("My sweep_2.", "my-sweep-2"), ("2018", "sweep-2018"), ("中", "sweep"), ("x" * 80, "x" * 30)]
+)
+def test_labels(name, label):
+    assert parcel(name).label == label
+
+
+def test_a_script_too_large_for_its_scheduler_is_refused():
+    with pytest.raises(ValueError, match="over 1 MB"):
+        parcel(files={"data": bytes(800_000)}).unpack_commands("here")
