@@ -4,9 +4,10 @@ import numpy as np
 from numba import njit
 
 from qsweep.pca.basis import Basis
-from qsweep.pca.lanes import add_scaled, load, load_word, store
+from qsweep.pca.simd import load, store
 
-_BLOCK = 32  # components summed at once, in four registers
+_BLOCK = 32  # components summed at once, in registers
+_LANES = (0,) * _BLOCK
 
 
 class Projector:
@@ -21,17 +22,21 @@ class Projector:
             raise ValueError(f"a frame must have a multiple of 8 pixels, not {pixels}")
         scaled = np.zeros((-(-self._count // _BLOCK) * _BLOCK, pixels), np.float32)
         scaled[: self._count] = basis.components * np.asarray(scales)[:, None]
-        self._table = _aligned(scaled.reshape(-1, _BLOCK, pixels).transpose(0, 2, 1) / np.float32(255))
-        self._at_zero = -np.einsum("kp,p->k", scaled, basis.mean, dtype=np.float64).astype(np.float32)
+        blocks = scaled.reshape(-1, _BLOCK, pixels)
+        self._table = _aligned(blocks.transpose(0, 2, 1).reshape(-1, _BLOCK) / np.float32(255))
+        self._at_zero = -np.einsum("bkp,p->bk", blocks, basis.mean, dtype=np.float64).astype(np.float32)
         # A lone frame is taken as a change from the mean frame, which equals it wherever nothing ever moves.
         self._usual = np.rint(basis.mean * 255).clip(0, 255).astype(np.uint8).reshape(1, *basis.shape)
-        self._at_usual = np.einsum("kp,p->k", scaled, self._usual.ravel() / 255 - basis.mean).astype(np.float32)
-        self._where = np.empty(pixels + 1, np.uint32)
-        self._change = np.empty(pixels + 1 + _BLOCK, np.float32)
+        self._at_usual = np.einsum("bkp,p->bk", blocks, self._usual.ravel() / 255 - basis.mean).astype(np.float32)
+        self._room = (
+            np.empty(pixels + 1, np.uint32),
+            np.empty(pixels + 1, np.float32),
+            np.empty((1, _BLOCK), np.float32),
+        )
 
     def __call__(self, frames: np.ndarray, previous: np.ndarray | None, out: np.ndarray) -> None:
         before, origin = (self._usual, self._at_usual) if previous is None else (previous, self._at_zero)
-        if not _project(frames, before, self._table, origin, self._count, self._where, self._change, out):
+        if not _project(frames, before, self._table, origin, self._count, *self._room, out):
             raise ValueError(f"frames {frames.shape}, {before.shape} and codes {out.shape} do not fit the basis")
 
 
@@ -47,42 +52,34 @@ def _aligned(table: np.ndarray) -> np.ndarray:
 def _project(
     frames: np.ndarray,
     previous: np.ndarray,  # one for each frame, or one for all
-    table: np.ndarray,  # (blocks, pixels, _BLOCK)
-    origin: np.ndarray,  # the codes of no change
+    table: np.ndarray,  # (blocks * pixels, _BLOCK)
+    origin: np.ndarray,  # (blocks, _BLOCK), the codes of no change
     count: int,
     where: np.ndarray,
     change: np.ndarray,
+    sums: np.ndarray,
     out: np.ndarray,
 ) -> bool:
-    n, pixels = len(frames), table.shape[1]
+    n, pixels = len(frames), len(table) // len(origin)
     shared = len(previous) == 1
     if frames.size != n * pixels or previous.size != (1 if shared else n) * pixels or out.shape != (n, count):
         return False
-    sums = pixels + 1  # the end of `change` is room for one block's sums
+    words, old_words = frames.reshape(-1).view(np.int64), previous.reshape(-1).view(np.int64)
     for i in range(n):
-        now, before = i * pixels, 0 if shared else i * pixels
+        now, before = words[i * pixels // 8 :], old_words[0 if shared else i * pixels // 8 :]
         changed = np.uint64(0)
-        for start in range(0, pixels, 8):
-            new, old = load_word(frames, now + start), load_word(previous, before + start)
+        for word in range(pixels // 8):
+            new, old = now[word], before[word]
             if new != old:
                 for byte in range(8):
                     difference = (new >> 8 * byte & 255) - (old >> 8 * byte & 255)
-                    where[changed] = (start + byte) * _BLOCK
-                    change[changed] = difference
+                    where[changed], change[changed] = word * 8 + byte, difference
                     changed += np.uint64(difference != 0)
-        for first in range(0, count, _BLOCK):
-            a, b = load(origin, first), load(origin, first + 8)
-            c, d = load(origin, first + 16), load(origin, first + 24)
+        for block in range(len(origin)):
+            total = load(origin, block, 0, _LANES)
             for j in range(changed):
-                row, factor = first * pixels + where[j], change[j]
-                a = add_scaled(a, factor, load(table, row))
-                b = add_scaled(b, factor, load(table, row + 8))
-                c = add_scaled(c, factor, load(table, row + 16))
-                d = add_scaled(d, factor, load(table, row + 24))
-            store(change, sums, a)
-            store(change, sums + 8, b)
-            store(change, sums + 16, c)
-            store(change, sums + 24, d)
-            for lane in range(min(_BLOCK, count - first)):
-                out[i, first + lane] = change[sums + lane]
+                total += load(table, block * pixels + where[j], 0, _LANES) * change[j]
+            store(sums, 0, 0, total)
+            for lane in range(min(_BLOCK, count - block * _BLOCK)):
+                out[i, block * _BLOCK + lane] = sums[0, lane]
     return True

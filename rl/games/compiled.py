@@ -39,7 +39,7 @@ class CompiledGames(GameArrays):
         from qsweep.rl.games.raster import Painter
         from qsweep.rl.games.scenery import backdrop
 
-        return Painter(backdrop(self._game))
+        return Painter(backdrop(self._game), self.observations)
 
     def reset(self, i: int) -> None:
         if self._game == physics.CARTPOLE:
@@ -56,12 +56,12 @@ class CompiledGames(GameArrays):
         """Bring the observation up to date with `states[i]`."""
         physics.show(self._game, i, *self._shown)
         if self._pixels:
-            self._painter.paint(self._shapes, self._only[i], self.observations)
+            self._painter.paint(self._shapes, self._only[i])
 
     def step(self, actions: np.ndarray) -> None:
         physics.advance(*self._rules, self.draw, actions, *self._arrays)
         if self.draw and self._pixels:
-            self._painter.paint(self._shapes, actions, self.observations)
+            self._painter.paint(self._shapes, actions)
 
     @cached_property
     def _viewer(self) -> Any:

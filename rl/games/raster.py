@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from qsweep.pca.lanes import add_scaled, load, load_word, store, to_grey, zeros
+from qsweep.pca.simd import floor, load, splat, store, where_above
 
 SIDE = 80
+_EIGHT = (0,) * 8
 _STRIDE = SIDE + 8  # of a filtered row: a strip's eight outputs may start at the last column
 # Nothing here allocates, so reference counting is off: it would cost more than a pixel does.
 _LEAN: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
@@ -55,7 +56,7 @@ class Backdrop:
         # output row, then the first and last output row of each source row.
         near = _distances(height)[:, ::-1] < 2
         self.reach = np.concatenate([_span(np.abs(across).sum(axis=2).T > 0), _span(near), _span(near.T)])
-        self.across = np.array([across[self.reach[s, 0] :, s][:8].T for s in range(strips)], np.float32)
+        self.across = np.array([across[self.reach[s, 0] :, s][:8].T for s in range(strips)], np.float32).reshape(-1, 8)
         self.down = np.ascontiguousarray(down, np.float32)
 
         # The disc as runs of (dy, first dx, last dx, opacity): a solid one for each row, and its soft edge.
@@ -72,25 +73,27 @@ def _span(mask: np.ndarray) -> np.ndarray:
 
 
 class Painter:
-    def __init__(self, backdrop: Backdrop) -> None:
+    """Draws into `frames`, (n, SIDE, SIDE) bytes."""
+
+    def __init__(self, backdrop: Backdrop, frames: np.ndarray) -> None:
         b = backdrop
         strips, height, _ = b.strips.shape
-        canvas = np.stack([b.strips, b.strips]).reshape(-1)
+        canvas = np.stack([b.strips, b.strips]).reshape(-1, 8)
         painted = np.tile([height, -1], (strips + SIDE // 8, 1))
-        work = np.concatenate([np.zeros(b.narrow.size + height * 8, np.float32), b.narrow.ravel()])
-        words = canvas.view(np.int64)
-        self._room = (b.width, canvas, words, painted, work, b.disc, b.mixes, b.across, b.down, b.reach, b.frame)
+        narrow, room = np.concatenate([np.zeros_like(b.narrow), b.narrow]), np.zeros((height, 8), np.float32)
+        self._written = (frames.reshape(-1, SIDE), canvas, canvas.view(np.int64).ravel(), painted, narrow, room)
+        self._read = (b.width, b.disc, b.mixes, b.across, b.down, b.reach, b.frame)
 
-    def paint(self, shapes: np.ndarray, which: np.ndarray, frames: np.ndarray) -> None:
+    def paint(self, shapes: np.ndarray, which: np.ndarray) -> None:
         """Draw `shapes[i]` into `frames[i]` wherever `which[i]` is not negative."""
-        _paint(shapes, which, frames, *self._room)
+        _paint(shapes, which, *self._written, *self._read)
 
 
 @_inner
 def _blend(canvas: np.ndarray, width: int, height: int, x: int, y: int, mix: np.ndarray, opacity: int) -> None:
     if 0 <= x < width and 0 <= y < height:
-        at = np.uint64(((x >> 3) * height + y) * 8 + (x & 7))
-        canvas[at] = mix[canvas[at], np.uint64(opacity)]
+        at = np.uint64((x >> 3) * height + y)
+        canvas[at, x & 7] = mix[canvas[at, x & 7], np.uint64(opacity)]
 
 
 @_inner
@@ -180,16 +183,30 @@ def _polygon(
         y = stop
 
 
+@_inner
+def _four_rows(matrix: np.ndarray, row: int) -> tuple[Any, Any, Any, Any]:
+    first, second = load(matrix, row, 0, _EIGHT), load(matrix, row + 1, 0, _EIGHT)
+    return first, second, load(matrix, row + 2, 0, _EIGHT), load(matrix, row + 3, 0, _EIGHT)
+
+
+@_inner
+def _to_grey(levels: Any) -> Any:
+    whole = floor(levels + 0.5)
+    whole = where_above(whole, 0, whole, 0)
+    return where_above(whole, 255, 255, whole)
+
+
 @njit(cache=True, **_LEAN)
 def _paint(
     shapes: np.ndarray,
     which: np.ndarray,
-    frames: np.ndarray,
-    width: int,
-    canvas: np.ndarray,  # (strips, height, 8) flattened, then the scenery likewise
+    frames: np.ndarray,  # (n * SIDE, SIDE)
+    canvas: np.ndarray,  # (strips * height, 8), then the scenery likewise
     words: np.ndarray,  # the canvas, a row of a strip at a time
     painted: np.ndarray,  # the lowest and highest row of each strip, then of each block of 8 output columns
-    work: np.ndarray,  # changes to the filtered rows; room for one strip; the scenery's filtered rows
+    narrow: np.ndarray,  # (height, _STRIDE) changes to the filtered rows, then the scenery's filtered rows
+    room: np.ndarray,  # for one strip or block
+    width: int,
     disc: np.ndarray,
     mixes: np.ndarray,
     across: np.ndarray,
@@ -197,9 +214,9 @@ def _paint(
     reach: np.ndarray,
     empty: np.ndarray,
 ) -> None:
-    strips, height = len(across), down.shape[1]
-    scenery, room, narrow = strips * height, height * _STRIDE, height * (_STRIDE + 8)
-    for i in range(len(frames)):
+    strips, height = len(across) // 8, down.shape[1]
+    scenery = strips * height
+    for i in range(len(shapes)):
         if which[i] < 0:
             continue
         for j in range(shapes.shape[1]):
@@ -224,35 +241,33 @@ def _paint(
                 continue
             for y in range(low, high + 1):
                 at = strip * height + y
-                store(work, room + y * 8, add_scaled(load(canvas, at * 8), -1, load(canvas, (scenery + at) * 8)))
-                words[np.uint64(at)] = load_word(words, scenery + at)
-            column, at = reach[strip, 0], strip * 64
-            weights = (load(across, at), load(across, at + 8), load(across, at + 16), load(across, at + 24))
-            others = (load(across, at + 32), load(across, at + 40), load(across, at + 48), load(across, at + 56))
+                store(room, y, 0, load(canvas, at, 0, _EIGHT) - load(canvas, scenery + at, 0, _EIGHT))
+                words[np.uint64(at)] = words[np.uint64(scenery + at)]
+            column, at = reach[strip, 0], strip * 8
+            weights, others = _four_rows(across, at), _four_rows(across, at + 4)
             for y in range(low, high + 1):
-                left, right = load(work, y * _STRIDE + column), zeros()
+                left, right = load(narrow, y, column, _EIGHT), splat(0, _EIGHT)
                 for x in range(4):
-                    left = add_scaled(left, work[np.uint64(room + y * 8 + x)], weights[x])
-                    right = add_scaled(right, work[np.uint64(room + y * 8 + x + 4)], others[x])
-                store(work, y * _STRIDE + column, add_scaled(left, 1, right))
+                    left += weights[x] * room[np.uint64(y), x]
+                    right += others[x] * room[np.uint64(y), x + 4]
+                store(narrow, y, column, left + right)
             _mark(painted, strips + (column >> 3), low, high)
             _mark(painted, strips + (reach[strip, 1] >> 3), low, high)
 
         for row in range(SIDE):
             for column in range(SIDE):
-                frames[i, row, column] = empty[row, column]
+                frames[np.uint64(i * SIDE + row), column] = empty[row, column]
         for block in range(SIDE // 8):
             low, high = painted[strips + block, 0], painted[strips + block, 1]
             painted[strips + block, 0], painted[strips + block, 1] = height, -1
             if low > high:
                 continue
-            first, last = reach[strips + SIDE + high, 0], reach[strips + SIDE + low, 1]
+            first, last, column = reach[strips + SIDE + high, 0], reach[strips + SIDE + low, 1], block * 8
             for y in range(reach[strips + last, 0], reach[strips + first, 1] + 1):
-                at = y * _STRIDE + block * 8
-                store(work, room + y * 8, to_grey(add_scaled(load(work, narrow + at), 1, load(work, at))))
-                store(work, at, zeros())
+                store(room, y, 0, _to_grey(load(narrow, y, column, _EIGHT) + load(narrow, height + y, column, _EIGHT)))
+                store(narrow, y, column, splat(0, _EIGHT))
             for row in range(first, last + 1):
-                total = zeros()
+                total = splat(0, _EIGHT)
                 for y in range(reach[strips + row, 0], reach[strips + row, 1] + 1):
-                    total = add_scaled(total, down[np.uint64(row), np.uint64(y)], load(work, room + y * 8))
-                store(frames, (i * SIDE + row) * SIDE + block * 8, to_grey(total))
+                    total += load(room, y, 0, _EIGHT) * down[np.uint64(row), np.uint64(y)]
+                store(frames, i * SIDE + row, column, _to_grey(total))

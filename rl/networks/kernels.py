@@ -6,8 +6,8 @@ Between layers a sample's row holds its difference from the background; inside a
 import numpy as np
 from numba import njit
 
+from qsweep.pca.simd import Lanes, load, splat, store, where_above
 from qsweep.rl.networks.maps import Layout, Links
-from qsweep.rl.networks.simd import Lanes, load, splat, store, where_above
 
 NORM_EPSILON, NORM_MOMENTUM = 1e-5, 0.1  # torch's
 _CHUNK = 128  # links whose rows stay in the first-level cache together

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from qsweep.pca.simd import Lanes, load, store
 from qsweep.rl.networks.architecture import Convolution
-from qsweep.rl.networks.simd import Lanes, load, store
 
 
 class Layout(NamedTuple):

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qsweep.pca.simd import lanes_for
 from qsweep.rl.networks import kernels, maps
 from qsweep.rl.networks.architecture import Architecture
-from qsweep.rl.networks.simd import lanes_for
 from qsweep.rl.networks.stem import Mode
 from qsweep.rl.observations import storage
 from qsweep.rl.replay import States

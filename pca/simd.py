@@ -2,6 +2,8 @@
 
 A vector's width is the length of a tuple, `lanes`: a length is part of a tuple's type, so it is known when compiling.
 LLVM maps any width onto the processor's own registers. Nothing here checks bounds.
+
+numba's cache does not notice edits to this file: after one, touch the modules that import it.
 """
 
 import operator
@@ -70,8 +72,14 @@ def load(typing: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
 
 @intrinsic
 def store(typing: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
+    """The reverse of `load`. An array of integers takes only values that fit it, and truncates them."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[3], _pointer(context, builder, signature, values, vector.width), align=1)
+        value = values[3]
+        if array.dtype != types.float32:
+            whole = builder.fptosi(value, ir.VectorType(cgutils.int32_t, vector.width))
+            value = builder.trunc(whole, ir.VectorType(context.get_data_type(array.dtype), vector.width))
+        builder.store(value, _pointer(context, builder, signature, values, vector.width), align=1)
         return context.get_dummy_value()
 
     return (types.none(array, row, column, vector), emit) if _is_matrix(array) else None
@@ -97,6 +105,16 @@ def where_above(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -
         return builder.select(builder.fcmp_ordered(">", a, b), c, d)
 
     return left(left, right, then, otherwise), emit
+
+
+@intrinsic
+def floor(typing: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(values[0].type, [values[0].type])
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.floor.v{vector.width}f32")
+        return builder.call(function, values)
+
+    return vector(vector), emit
 
 
 def _define_arithmetic(function: Callable, instruction: str) -> None:
