@@ -11,16 +11,14 @@ from qsweep.rl.observations import storage, stored_shape
 
 _PROCESS = 450 << 20  # Python with torch, numba and Ray
 _BOOKKEEPING = 20  # bytes for each slot of replay; its sum tree takes up to 32 more
-_USUAL_COMPONENTS = 500  # more than 99% of the variance takes in the paper's games
+_MOST_COMPONENTS = 2000  # assumed, where only the fit can tell; the paper's games keep at most 400 of 1,000 states
 
 
 def trial_bytes(config: Config, seeds: int) -> int:
     if not config.kind.learns:
         return _PROCESS
     game = describe(config)
-    components = config.pca_components or (
-        min(config.pca_states, _USUAL_COMPONENTS) if config.pca_states <= 1000 else min(config.pca_states, 7056)
-    )
+    components = config.pca_components or min(config.pca_states // 2, _MOST_COMPONENTS)
     shape = stored_shape(config, game.shape, components)
     row = math.prod(shape) * np.dtype(storage(config).dtype).itemsize
     # Pages that a short run never reaches are never committed. At worst each action ends an episode.
@@ -33,5 +31,9 @@ def trial_bytes(config: Config, seeds: int) -> int:
     weights = network.size * (7 if config.twins else 5)  # with gradients and moments
     maps = sum(c.side**2 * c.inputs + c.output_side**2 * (c.outputs + c.kernel**2) for c in network.convolutions)
     activations = 2 * max(config.batch_size, 128) * (sum(network.widths) + maps)
-    basis = 3 * components * math.prod(game.shape) * config.kind.uses_pca
-    return _PROCESS + seeds * (replay + 4 * (weights + activations)) + 4 * basis
+    training = seeds * (replay + 4 * (weights + activations))
+    if not config.kind.uses_pca:
+        return _PROCESS + training
+    pixels = math.prod(game.shape)
+    basis, fit = 3 * components * pixels, 4 * min(config.pca_states, pixels) * pixels  # floats, with working copies
+    return _PROCESS + max(training + 4 * basis, 4 * fit)
