@@ -73,7 +73,8 @@ class Agenda:
         self._fitting: dict[str, Job] = {}
         self._winners: dict[str, dict[str, Any]] = {}
 
-        stored = directory.trials()
+        stored = directory.trials(damaged := list[str]())
+        self._damaged = {name.split("/")[1] for name in damaged}
         self.trials = {trial.id: Standing.stored(spec, trial) for trial in stored}
         self._next_order = max((trial.order + 1 for trial in stored), default=0)
         self._checkpoints = {t.id: directory.storage.names(checkpoint_folder(t.id)) for t in stored if t.checkpointed}
@@ -162,6 +163,8 @@ class Agenda:
         config = trial.config
         trial.order, trial.board = self._next_order, board_folder(self.spec, config, trial.id)
         self._next_order += 1
+        if trial.id in self._damaged:  # its record was unreadable, but its logs may be there
+            trial.runs = dict.fromkeys(range(self.spec.seeds), ("pending", None))
         self.trials[trial.id] = trial
         contest.trials.append(trial)
         record = {"settings": config.settings, "order": trial.order, "basis": basis_id(config)}

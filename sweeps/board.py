@@ -1,9 +1,11 @@
 """TensorBoard on a sweep directory, listening on loopback."""
 
+import io
+import logging
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
 from pathlib import Path
 
 from qsweep.sweeps.directory import Directory
@@ -37,17 +39,18 @@ def mirror(source: Storage, copy: Folder) -> None:
 
 
 def _serve(folder: Path, port: int | None, announce: Callable[[str], None], refresh: Callable[[], None]) -> None:
-    import logging
-
     from tensorboard import program
 
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    for name in ("werkzeug", "tensorboard"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     board = program.TensorBoard()
     board.configure(logdir=str(folder), host="127.0.0.1", port=port, load_fast="auto", window_title="qsweep")
     try:
-        announce(board.launch())
+        with redirect_stderr(io.StringIO()):  # it advises flags that this command lacks
+            url = board.launch()
     except program.TensorBoardServerException as error:
         raise OSError(error.msg) from None
+    announce(url)
     while True:
         with suppress(OSError):  # an outage ends, and the board catches up
             refresh()

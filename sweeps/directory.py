@@ -146,6 +146,8 @@ class Directory:
         yield from ((trial, sorted(entries)) for trial, entries in found.items())
 
 
+_NUMBER = int | float
+_SCORE = _NUMBER | None
 _SEED_FOLDER = re.compile(r"seed-(0|[1-9][0-9]*)")
 
 
@@ -173,11 +175,11 @@ def _parse(content: bytes | None) -> Any:
 
 def _is_whole(name: str, record: Any) -> bool:
     if name.endswith("run.json"):
-        return isinstance(record, dict) and record.keys() >= RunRecord.__required_keys__
+        return _has(record, status=str, phase=str, updates=int, score=_SCORE, cpu_seconds=_NUMBER, error=str | None)
     if name.endswith("rungs.json"):
-        return isinstance(record, list) and all(
-            isinstance(rung, dict) and rung.keys() >= Rung.__required_keys__ for rung in record
-        )
-    return (
-        isinstance(record, dict) and isinstance(record.get("settings"), dict) and isinstance(record.get("order"), int)
-    )
+        return isinstance(record, list) and all(_has(rung, updates=int, score=_SCORE, passed=bool) for rung in record)
+    return _has(record, settings=dict, order=int)
+
+
+def _has(record: Any, **types: Any) -> bool:
+    return isinstance(record, dict) and all(isinstance(record.get(key, ...), kind) for key, kind in types.items())

@@ -93,11 +93,12 @@ def label(spec: Spec, settings: dict[str, Any]) -> str:
 
 
 def board_folder(spec: Spec, config: Config, trial: str) -> str:
-    return f"tensorboard/{file_name(config.env)}/{file_name(label(spec, config.settings))},id={trial}"
+    settings = " ".join(map(file_name, label(spec, config.settings).split(", ")))[:200]
+    return f"tensorboard/{file_name(config.env)}/{settings} {trial}"
 
 
 def file_name(text: str) -> str:
-    return re.sub(r"[^\w.,=+-]|^\.", "_", text.replace(", ", ","), flags=re.ASCII)[:200]
+    return re.sub(r"[^\w.,=+-]|^\.", "_", text, flags=re.ASCII)[:200]
 
 
 def _flat(value: Any) -> Any:

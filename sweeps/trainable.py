@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
+import ray
 from ray import tune
 
 from qsweep.sweeps.own_games import use_game_files, use_games
@@ -25,13 +26,14 @@ class Outfit:
 
 
 class SweepTrainable(tune.Trainable):
-    """Its config holds a `job`, the sweep's `terms` and the job's `resources`. Each result holds a `report`."""
+    """Its config holds a `job`, its `resources`, the `terms` and a reference to the `outfit`."""
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
         return config["resources"]
 
-    def setup(self, config: dict[str, Any], outfit: Outfit) -> None:  # type: ignore[override]
+    def setup(self, config: dict[str, Any]) -> None:
+        outfit: Outfit = ray.get(self.config["outfit"])
         if fault := outfit.inspect():
             raise OSError(f"this node cannot run the sweep: {fault}")
         if outfit.folder:
@@ -42,6 +44,8 @@ class SweepTrainable(tune.Trainable):
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
+        with suppress(OSError):
+            Path(self.logdir).rmdir()  # Tune makes one for every trial, and a cluster may live for months
         self._training = Training(new_config["job"], new_config["terms"])
         return True
 

@@ -2,12 +2,16 @@
 
 import logging
 import math
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
+import ray
 from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
@@ -48,10 +52,10 @@ class _Unsaved:
 
 
 class AgendaSearcher(_Unsaved, Searcher):
-    def __init__(self, agenda: Agenda, terms: Terms, capacity: Capacity) -> None:
+    def __init__(self, agenda: Agenda, terms: Terms, capacity: Capacity, outfit: ray.ObjectRef) -> None:
         super().__init__()
         self.jobs: dict[str, Job] = {}  # by the id of the Tune trial
-        self._agenda, self._terms, self._capacity = agenda, terms, capacity
+        self._agenda, self._terms, self._capacity, self._outfit = agenda, terms, capacity, outfit
 
     def suggest(self, trial_id: str) -> Any:
         agenda, capacity = self._agenda, self._capacity
@@ -62,7 +66,7 @@ class AgendaSearcher(_Unsaved, Searcher):
         self.jobs[trial_id] = job
         # On a large cluster, workers report less often and the driver keeps up.
         terms = replace(self._terms, report_seconds=min(10.0, max(self._terms.report_seconds, capacity.slots / 50)))
-        return {"job": job, "terms": terms, "resources": capacity.reserve(job)}
+        return {"job": job, "terms": terms, "resources": capacity.reserve(job), "outfit": self._outfit}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         self.jobs.pop(trial_id, None)
@@ -108,11 +112,11 @@ class AgendaScheduler(_Unsaved, FIFOScheduler):
             self._controller.get_trials().remove(trial)
             self._controller._stopped_trials.discard(trial)
             self._controller._trials_to_cache.discard(trial)
+            shutil.rmtree(str(trial.local_path), ignore_errors=True)
 
 
 def _last_error(trial: Trial) -> str:
-    with open(trial.error_file) as file:  # noqa: PTH123
-        return " ".join(file.read().split("\n", 1)[-1].split())[-400:]
+    return " ".join(Path(trial.error_file).read_text().split("\n", 1)[-1].split())[-400:]
 
 
 class _Pulse(_Unsaved, tune.Stopper):
@@ -138,7 +142,7 @@ def tune_agenda(agenda: Agenda, terms: Terms, cluster: Cluster, checks: Prefligh
     spec = agenda.spec
     capacity = Capacity(spec, checks, shared=not cluster.embedded)
     files = {} if cluster.embedded else game_files(spec.folder, spec.envs)
-    outfit = Outfit(checks.inspect, spec.envs, spec.folder if cluster.embedded else None, files)
+    outfit = ray.put(Outfit(checks.inspect, spec.envs, spec.folder if cluster.embedded else None, files))
 
     def tick() -> None:
         try:
@@ -150,17 +154,17 @@ def tune_agenda(agenda: Agenda, terms: Terms, cluster: Cluster, checks: Prefligh
     crashes = 0
     with _quiet(), capacity:
         while not (agenda.finished or agenda.stopping or agenda.error):
-            searcher = AgendaSearcher(agenda, terms, capacity)
+            searcher = AgendaSearcher(agenda, terms, capacity, outfit)
             scheduler = AgendaScheduler(agenda, searcher.jobs)
             try:
                 tune.Tuner(
-                    tune.with_parameters(SweepTrainable, outfit=outfit),
+                    SweepTrainable,
                     tune_config=tune.TuneConfig(
                         search_alg=searcher,
                         scheduler=scheduler,
                         num_samples=-1,
                         reuse_actors=True,
-                        trial_dirname_creator=_folder_name,
+                        trial_dirname_creator=attrgetter("trial_id"),
                     ),
                     run_config=tune.RunConfig(
                         name=f"qsweep-{time.time_ns()}",
@@ -177,10 +181,6 @@ def tune_agenda(agenda: Agenda, terms: Terms, cluster: Cluster, checks: Prefligh
                     raise
                 for job in list(agenda.running):
                     agenda.lose(job, " ".join(str(error).split())[:400])
-
-
-def _folder_name(trial: Trial) -> str:
-    return trial.trial_id
 
 
 @contextmanager

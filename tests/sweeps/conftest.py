@@ -1,0 +1,171 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+from qsweep.sweeps.directory import Directory
+from qsweep.sweeps.spec import load_spec
+
+TINY = {"model": "DQN", "observation": "state", "layers": [8], "batch_size": 8, "updates": 300, "replay_size": 500}
+
+
+@pytest.fixture
+def tiny():
+    """Makes a spec whose trials take a few hundredths of a second."""
+
+    def make(space=None, base=None, **keys):
+        settings = {name: value for name, value in (TINY | (base or {})).items() if name not in (space or {})}
+        return load_spec({"name": "tiny", "base": settings, "space": space or {}, "seeds": 2} | keys)
+
+    return make
+
+
+def read_board(folder):
+    """Every scalar as it lies in the files, with nothing purged: {run: {tag: [(step, value)]}}."""
+    runs = {}
+    for path in sorted(Path(folder, "tensorboard").rglob("events.*")):
+        tags = runs.setdefault(str(path.parent.relative_to(folder)), {})
+        for event in LegacyEventFileLoader(str(path)).Load():
+            for value in event.summary.value:
+                if value.HasField("simple_value"):
+                    timeless = None if value.tag.startswith("speed/") else value.simple_value
+                    tags.setdefault(value.tag, []).append((event.step, timeless))
+    return runs
+
+
+def read_results(folder):
+    """All that must not depend on what befell a sweep."""
+    files = [path for pattern in ("*.csv", "*.yaml", "rungs.json") for path in Path(folder).rglob(pattern)]
+    assert files
+    return {
+        "files": {str(path.relative_to(folder)): path.read_text() for path in files},
+        "runs": {
+            (trial.id, seed): (run["status"], run["updates"], run["score"])
+            for trial in Directory(folder).trials()
+            for seed, run in trial.runs.items()
+        },
+        "policies": sorted(str(path.relative_to(folder)) for path in Path(folder).rglob("policy.pt")),
+        "checkpoints": list(Path(folder).rglob("checkpoints")),
+        "board": read_board(folder),
+    }
+
+
+@pytest.fixture
+def board():
+    return read_board
+
+
+@pytest.fixture
+def results():
+    return read_results
+
+
+@pytest.fixture
+def finished_files():
+    """When each file of each finished run was written."""
+
+    def stamps(folder):
+        records = [p for p in Path(folder).rglob("run.json") if json.loads(p.read_text())["status"] == "finished"]
+        return {path: path.stat().st_mtime_ns for record in records for path in record.parent.glob("[!.]*")}
+
+    return stamps
+
+
+class Command:
+    """`qsweep ...` in a process group of its own, as a shell would start it."""
+
+    def __init__(self, folder, arguments, env, prefix):
+        self._out, self._err = (folder / f"{name}-{time.time_ns()}" for name in ("out", "err"))
+        env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")} | env
+        command = [*prefix, sys.executable, "-P", "-m", "qsweep", *map(str, arguments)]
+        with self._out.open("w") as out, self._err.open("w") as err:
+            self.process = psutil.Popen(command, cwd=folder, env=env, stdout=out, stderr=err, start_new_session=True)
+        self.family = {self.process}
+
+    @property
+    def stdout(self):
+        return self._out.read_text()
+
+    @property
+    def stderr(self):
+        return self._err.read_text()
+
+    def look(self):
+        """The processes that it has started, and that still live."""
+        for member in list(self.family):
+            with suppress(psutil.Error):
+                self.family.update(member.children(recursive=True) if member is self.process else ())
+        return [member for member in self.family if is_alive(member)]
+
+    def until(self, condition, seconds=400):
+        deadline = time.monotonic() + seconds
+        while not (result := condition()):
+            assert self.process.poll() is None or condition(), f"it ended too soon: {self.stderr}"
+            assert time.monotonic() < deadline, self.stderr
+            self.look()
+            time.sleep(0.2)
+        return result
+
+    def workers(self):
+        found = []
+        for member in self.look():
+            with suppress(psutil.Error):
+                found += [member] if "ray::SweepTrainable" in " ".join(member.cmdline()) else []
+        return found
+
+    def interrupt(self):
+        os.killpg(self.process.pid, signal.SIGINT)
+
+    def kill_all(self):
+        for member in self.look():
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+
+    def wait(self):
+        """Its exit code, once it has left no process behind."""
+        self.until(lambda: self.process.poll() is not None)
+        deadline = time.monotonic() + 60
+        while left := self.look():
+            assert time.monotonic() < deadline, f"left behind: {left}"
+            time.sleep(0.2)
+        assert "Traceback" not in self.stderr, self.stderr
+        return self.process.returncode
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.fixture
+def qsweep(tmp_path):
+    started = []
+
+    def start(*arguments, env=None, prefix=()):
+        started.append(Command(tmp_path, arguments, env or {}, prefix))
+        return started[-1]
+
+    yield start
+    for command in started:
+        command.kill_all()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A file system of 64 MB, or None without the right to mount one."""
+    (folder := tmp_path / "disk").mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "none", folder], capture_output=True).returncode:
+        yield None
+        return
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)

@@ -1,0 +1,109 @@
+"""Real kills of real sweeps on Ray. Whatever happens, the results equal those of an undisturbed sweep."""
+
+import json
+import random
+import signal
+import time
+
+import pytest
+
+from qsweep.sweeps.directory import Directory
+from qsweep.sweeps.runner import run_in_process
+from qsweep.sweeps.spec import load_spec
+
+OFTEN = {"QSWEEP_CHECKPOINT_SECONDS": "0.2"}
+KINDS = ["worker", "ctrl-c", "everything", "full disk", "sigterm", "driver"]
+
+
+def write_spec(folder, rates, updates):
+    base = {"model": "DDQN-PCA", "pca_components": 8, "pca_states": 100, "layers": [16], "batch_size": 16}
+    base |= {"updates": updates, "replay_size": 2000, "eval_every": updates // 4, "eval_episodes": 1}
+    spec = {"name": "kills", "base": base, "space": {"lr": rates, "n_step": [1, 3]}, "seeds": 2}
+    (path := folder / "kills.yaml").write_text(json.dumps(spec))
+    return path
+
+
+def runs(out):
+    return [(trial.id, seed, run) for trial in Directory(out).trials() for seed, run in trial.runs.items()]
+
+
+def updates(out):
+    return sum(run["updates"] for _, _, run in runs(out))
+
+
+def strike(kind, driver, out):
+    """Returns whether the driver lives on."""
+    if kind == "worker":
+        driver.until(driver.workers)[0].kill()
+        return True
+    if kind == "full disk":
+        with (ballast := out.parent / "ballast").open("wb", buffering=0) as file:
+
+            def keep_full():
+                with pytest.raises(OSError, match="No space"):
+                    while True:
+                        file.write(bytes(1 << 20))
+                return driver.process.poll() is not None
+
+            driver.until(keep_full)
+        ballast.unlink()
+        assert driver.wait() == 2
+        assert "No space left on device" in driver.stderr
+    elif kind in ("ctrl-c", "sigterm"):
+        driver.interrupt() if kind == "ctrl-c" else driver.process.terminate()
+        assert driver.wait() == (130 if kind == "ctrl-c" else 143)
+        assert "running" not in {run["status"] for _, _, run in runs(out)}
+    else:
+        driver.look()
+        driver.kill_all() if kind == "everything" else driver.process.kill()
+        assert driver.wait() == -signal.SIGKILL
+    assert "failed" not in {run["status"] for _, _, run in runs(out)}
+    return False
+
+
+@pytest.fixture
+def ordeal(tmp_path, small_disk, qsweep, results, finished_files):
+    def suffer(spec, kills):
+        """Each kill is (kind, the share of the sweep after which it comes, seconds more)."""
+        run_in_process(load_spec(spec), tmp_path / "undisturbed", quiet=True)
+        total, out = updates(tmp_path / "undisturbed"), (small_disk or tmp_path) / "sweep"
+        driver, finished = None, {}
+        for number, (kind, share, delay) in enumerate(kills):
+            if kind == "full disk" and not small_disk:
+                continue
+            again = ("resume", out) if number % 2 else ("run", spec, "--out", out)
+            driver = driver or qsweep(*again, env=OFTEN)
+            driver.until(lambda d=driver: "configurations" in d.stderr)
+            if share is not None:
+                before = updates(out)
+                driver.until(lambda b=before, s=share: (now := updates(out)) != b and now >= s * total)
+            time.sleep(delay)
+            print(f"{number + 1}: {kind} at {updates(out) / total:.0%}")
+            finished = finished_files(out) | finished
+            driver = driver if strike(kind, driver, out) else None
+        assert (driver or qsweep("resume", out, env=OFTEN)).wait() == 0
+        assert finished.items() <= finished_files(out).items()
+        expected = results(tmp_path / "undisturbed")
+        for part, found in results(out).items():
+            assert found == expected[part]
+        return finished
+
+    return suffer
+
+
+def test_one_kill_of_each_kind(tmp_path, ordeal):
+    kills = [(kind, 0.02 + 0.1 * number, 0) for number, kind in enumerate(KINDS[:5])]
+    ordeal(write_spec(tmp_path, [0.001, 0.003, 0.0003], 4000), kills)
+
+
+@pytest.mark.drill
+def test_twenty_kills_at_random_moments(tmp_path, ordeal):
+    rng = random.Random(0)
+    kinds = rng.sample(KINDS * 4, 24)[:20]
+    shares = sorted(rng.uniform(0, 0.75) for _ in kinds)
+    # One in five comes while Ray or its workers start.
+    kills = [
+        (kind, None, rng.uniform(0, 6)) if rng.random() < 0.2 else (kind, share, rng.uniform(0, 0.5))
+        for kind, share in zip(kinds, shares, strict=True)
+    ]
+    assert ordeal(write_spec(tmp_path, [0.001, 0.003, 0.0003, 0.0001, 0.002], 12_000), kills)
