@@ -126,7 +126,7 @@ class Compromise(NamedTuple):
 
 
 def compromise(study: Study) -> Compromise | None:
-    """The setting with the fewest clear losses, then the best mean rank: environments' rewards cannot be compared."""
+    """The setting with the best mean rank. Ranks, because rewards of different environments cannot be compared."""
     rankings = study.rankings
     # A setting that follows the environment, such as Atari's frame skip, is no choice.
     names = [n for n in study.names if any(len({e.settings[n] for e in r}) > 1 for r in rankings.values())]
@@ -136,9 +136,9 @@ def compromise(study: Study) -> Compromise | None:
             if entry.tier == 0:
                 shared[tuple(entry.settings[name] for name in names)][env] = entry
 
-    def place(values: tuple[Any, ...]) -> tuple[float, ...]:
+    def place(values: tuple[Any, ...]) -> tuple[float, float]:
         ranks = [(entry.rank - 1) / len(rankings[env]) for env, entry in shared[values].items()]
-        return sum(entry.tied is False for entry in shared[values].values()), round(sum(ranks), 9), max(ranks)
+        return round(sum(ranks), 9), max(ranks)
 
     best = min((values for values, entries in shared.items() if len(entries) == len(rankings)), key=place, default=None)
     return None if best is None else Compromise(dict(zip(names, best, strict=True)), shared[best])

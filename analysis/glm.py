@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -79,9 +79,10 @@ def _comparable(study: Study, runs: list[Run]) -> tuple[list[Run], int | None, l
     if aborted := sum(run.status == "unfinished" and run.tier == 0 for run in runs):
         remarks.append(f"Included as in the paper, though they ended early: {counted(aborted, 'run')}.")
 
-    # The other seeds of a diverged trial stop wherever it did, which is no rung.
+    # Under ASHA, the other seeds of a diverged trial stop wherever it did. That is no rung: they share its fate.
     diverged = {run.trial for run in runs if run.status == "diverged" and run.trial}
-    if cut := [run.updates for run in runs if run.status in CUT and run.trial not in diverged]:
+    runs = [replace(run, status="diverged") if run.status in CUT and run.trial in diverged else run for run in runs]
+    if cut := [run.updates for run in runs if run.status in CUT]:
         budget, why = min(cut), "before any was pruned: the survivors alone would be a selected sample"
     elif any(run.tier == 0 for run in runs) or not any(run.tier == 1 and run.summary for run in runs):
         if waiting := sum(run.tier == 1 for run in runs):

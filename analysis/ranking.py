@@ -92,18 +92,22 @@ def rank_configurations(runs: Sequence[Run], varied: Callable[[Run], dict[str, A
         fresh = [run for run in own if run.phase == "confirm" and search is not own]
         ended = all(run.tier != 1 for run in fresh)
         entries.append(Entry(dict(settings), search, fresh, scores(search), scores(fresh if ended else [])))
-    entries.sort(key=_place)
+    bar = max((entry.scores.mean() for entry in entries if entry.is_confirmed), default=math.inf)
+    entries.sort(key=lambda entry: _place(entry, bar))
     for rank, entry in enumerate(entries, 1):
         entry.rank = rank
     _mark_ties([entry for entry in entries if entry.tier == 0])
     return entries
 
 
-def _place(entry: Entry) -> tuple[float, ...]:
+def _place(entry: Entry, bar: float) -> tuple[float, ...]:
+    """`bar` is the best tuning score of a confirmed entry."""
     if entry.is_confirmed:
         return -1, -entry.confirmed.mean()
     if entry.mean is None:
         return entry.tier, math.inf
+    if entry.tier == 0 and not entry.confirm_runs and entry.mean > bar:
+        return -2, -entry.mean  # from another directory, or added since: it never lost to those that were confirmed
     return entry.tier, -entry.updates * (entry.tier == 2), -entry.mean
 
 
@@ -112,8 +116,8 @@ def _mark_ties(finished: list[Entry]) -> None:
     if len(finished) < 2:
         return
     first, *others = finished
-    confirmed = [entry for entry in others if entry.is_confirmed]
-    rest = [entry for entry in others if not entry.is_confirmed]
+    confirmed = [entry for entry in others if entry.is_confirmed and first.is_confirmed]
+    rest = others[len(confirmed) :]
     marks = ties(first.confirmed, [entry.confirmed for entry in confirmed])
     marks += ties(first.scores, [entry.scores for entry in rest])
     if any(tied is not None for tied in marks):

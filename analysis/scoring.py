@@ -25,7 +25,9 @@ def scored(runs: Sequence[Run], measure: str, window: str | None = None, until: 
     for run, episodes, tests in zip(runs, logs(runs, "episodes"), evaluations, strict=False):
         run = dataclasses.replace(run, summary=None)
         if isinstance(episodes, Exception) or isinstance(tests, Exception):
-            run.status, run.error = "unreadable", str(episodes if isinstance(episodes, Exception) else tests)
+            error = episodes if isinstance(episodes, Exception) else tests
+            # An OSError's own text holds the whole path, which a report must not give away.
+            run.status, run.error = "unreadable", getattr(error, "strerror", None) or str(error)
         else:
             run.summary = summarise(window or (measure if run.learns else "all"), episodes, tests, until)
             if run.summary is None and run.updates <= until and run.tier == 0:

@@ -89,7 +89,7 @@ class Study:
             return runs
         best: dict[Any, Run] = {}
         for run in runs:
-            key = (run.trial, run.seed) if run.trial else (run.sweep.storage.location, run.name)
+            key = (frozenset(run.settings.items()), run.seed) if run.trial else (run.sweep.storage.location, run.name)
             if key not in best or (run.tier, -run.updates) < (best[key].tier, -best[key].updates):
                 best[key] = run
         if repeats := len(runs) - len(best):

@@ -80,7 +80,9 @@ class TuneSweep(Sweep):
             reports = {int(result.get("training_iteration", i)): result for i, result in enumerate(results, 1)}
             rows = [(iteration, _lookup(reports[iteration], self._metric), 1) for iteration in sorted(reports)]
         except (OSError, ValueError, TypeError, AttributeError, RecursionError) as error:
-            self._values[run.name] = ValueError(f"{PARAMS} or result.json is damaged: {error}")
+            self._values[run.name] = (
+                error if isinstance(error, OSError) else ValueError(f"its JSON is damaged: {error}")
+            )
             return run
         values = np.array([row for row in rows if is_number(row[1])], float).reshape(-1, 3)
         values[:, 1] *= -1 if self.quantity.startswith("-") else 1

@@ -79,7 +79,7 @@ class _Layout(NamedTuple):
 def grid_figure(study: Study, ranking: list[Entry], kind: Kind, learned: Collection[Entry]) -> Figure | None:
     """All cells are drawn on one pair of axes: a hundred real ones would take seconds."""
     layout = _by_settings(study, ranking) or _by_rank(ranking)
-    bands = {entry: band(entry.runs, kind, points=50) for entry in layout.cells}
+    bands = {entry: band(entry.runs, kind, points=200 if kind == "evaluations" else 50) for entry in layout.cells}
     drawn = [own for own in bands.values() if own]
     if len(drawn) < 2:
         return None

@@ -112,8 +112,9 @@ def test_a_pruned_sweep_is_fitted_at_a_budget_that_all_reached(sweep):
         writer.run({"lr": 0.2}, [13 + seed] * 2 + [500] * 8, seed)
         writer.run({"lr": 0.3}, [15 + seed] * 2 + [-99] * 3, seed, "diverged", updates=500)
         writer.run({"lr": 0.4}, [1], seed, "running", updates=50)
+        writer.run({"lr": 0.5}, [99], seed, ["diverged", "pruned"][seed], updates=30)
     table = load(writer.path).glm()
-    assert effects(table) == pytest.approx({("lr", 0.2): 3, ("lr", 0.3): 5})
+    assert effects(table) == pytest.approx({("lr", 0.2): 3, ("lr", 0.3): 5, ("lr", 0.5): -0.5})
     assert table["budget"][0] == 200
     assert "after 200 updates" in notes(table)
     assert "not being that far yet: 2 runs" in notes(table)

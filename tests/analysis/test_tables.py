@@ -91,6 +91,15 @@ def test_the_confirmed_score_leads_and_decides(sweep):
     assert results.glm()["n"][0] == 8
 
 
+def test_a_confirmed_winner_does_not_outrank_a_better_one_from_another_sweep(sweep):
+    first, second = sweep("first"), sweep("second")
+    first.seeds({"lr": 0.1}, [20, 22])
+    first.seeds({"lr": 0.1}, [18, 19], first=FRESH)
+    second.seeds({"lr": 0.2}, [200, 202])
+    table = load(first.path, second.path).table()
+    assert table[["lr", "tied"]].to_numpy().tolist() == [[0.2, True], [0.1, False]]
+
+
 def test_only_settings_that_vary_are_columns(sweep):
     writer = sweep()
     writer.run({"model": "DQN-GS", "layers": None, "pca_components": None, "gamma": 0.9}, [3])
