@@ -14,6 +14,7 @@ from typing import Any
 import ray
 from ray import tune
 from ray.tune.experiment import Trial
+from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
@@ -119,6 +120,15 @@ def _last_error(trial: Trial) -> str:
     return " ".join(Path(trial.error_file).read_text().split("\n", 1)[-1].split())[-400:]
 
 
+class _Silent(TrialProgressCallback):
+    """In place of Tune's own, which holds on to every trial even when it prints nothing."""
+
+    def on_trial_result(self, *arguments: Any, **info: Any) -> None:
+        pass
+
+    on_trial_error = on_trial_complete = on_trial_result
+
+
 class _Pulse(_Unsaved, tune.Stopper):
     """Tune calls this at every turn of its loop."""
 
@@ -171,6 +181,7 @@ def tune_agenda(agenda: Agenda, terms: Terms, cluster: Cluster, checks: Prefligh
                         storage_path=str(cluster.scratch),
                         stop=_Pulse(agenda, tick),
                         checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+                        callbacks=[_Silent()],
                         verbose=0,
                     ),
                 ).fit()
