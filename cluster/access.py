@@ -38,7 +38,7 @@ def load_ray() -> None:
     """Import Ray with settings that keep it off the network, and have it read the current token."""
     os.environ.update(RAY_SETTINGS)
     from ray._private import ray_constants
-    from ray._raylet import AuthenticationTokenLoader
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     # Ray reads these variables on import, which the caller may have done already.
     ray_constants.ENABLE_RAY_CLUSTER = ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
@@ -121,32 +121,34 @@ def _muted() -> Iterator[None]:
         yield
 
 
-def approach(address: str) -> tuple[str, str, list[Any]]:
-    """What a new node needs: its own address, the head's, and the cluster's live nodes."""
-    host, head = route(address)
-    nodes = live_nodes(control_client(head))
-    for node in nodes:
-        # On the head itself, `localhost` would give the new node an address that no other node can reach.
-        if node.is_head_node and host.startswith("127.") and node.node_manager_address != host:
-            host, head = route(f"{node.node_manager_address}:{split(head)[1]}")
-    return host, head, nodes
+@contextmanager
+def control_client(head: str) -> Iterator[Any]:
+    """A client of the head's control service, whose failures become OSError. `head` is from `route`."""
+    source = token_source()
+    load_ray()
+    from ray._raylet import GcsClient  # type: ignore[attr-defined]
+    from ray.exceptions import AuthenticationError, RayError
+
+    try:
+        with _muted():
+            yield GcsClient(address=head)
+    except AuthenticationError:
+        raise PermissionError(f"the cluster at {head} refused the token in {source}: copy the head's token") from None
+    except RayError as error:
+        raise ConnectionError(f"what listens at {head} does not answer as the head of a Ray cluster: {error}") from None
 
 
 def live_nodes(client: Any) -> list[Any]:
     return [node for node in client.get_all_node_info(timeout=ANSWER_SECONDS).values() if node.state == node.ALIVE]
 
 
-def control_client(head: str) -> Any:
-    """A client of the head's control service, which has accepted our token. `head` is from `route`."""
-    source = token_source()
-    load_ray()
-    from ray._raylet import GcsClient
-    from ray.exceptions import AuthenticationError, RayError
-
-    try:
-        with _muted():
-            return GcsClient(address=head)
-    except AuthenticationError:
-        raise PermissionError(f"the cluster at {head} refused the token in {source}: copy the head's token") from None
-    except RayError:
-        raise ConnectionError(f"what listens at {head} is not the head of a Ray cluster") from None
+def approach(address: str) -> tuple[str, str, list[Any]]:
+    """What a new node needs: its own address, the head's, and the cluster's live nodes."""
+    host, head = route(address)
+    with control_client(head) as client:
+        nodes = live_nodes(client)
+    for node in nodes:
+        # On the head itself, `localhost` would give the new node an address that no other node can reach.
+        if node.is_head_node and host.startswith("127.") and node.node_manager_address != host:
+            host, head = route(f"{node.node_manager_address}:{split(head)[1]}")
+    return host, head, nodes

@@ -18,14 +18,9 @@ def census(address: str) -> list[NodeUse]:
     """The live nodes, head first."""
     if "://" in address:
         raise ValueError(f"the nodes are listed at the head's HOST:PORT, not at {address}")
-    client = control_client(route(address)[1])
-    from ray.exceptions import RayError
-
-    try:
+    with control_client(route(address)[1]) as client:
         nodes = live_nodes(client)
         usage = client.get_all_resource_usage(timeout=ANSWER_SECONDS).resource_usage_data.batch
-    except RayError as error:
-        raise ConnectionError(f"the head at {address} did not answer: {error}") from None
     free = {node.node_id: node.resources_available for node in usage}
     found = []
     for node in nodes:

@@ -8,12 +8,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from qsweep.cluster.access import approach, environment, load_ray, write_token
 from qsweep.cluster.membership import head_address
 from qsweep.cluster.node import LOOPBACK, Node, Plan, private_folder
+from qsweep.cluster.watchdog import watching
 
 # The name of a node that exists only to carry one driver's messages.
 DRIVER_NODE = "qsweep-driver"
@@ -42,7 +44,9 @@ def connect(address: str | None = None) -> Iterator[Cluster]:
 def _start(stack: ExitStack, plan: Plan) -> str:
     node = Node(plan)
     stack.callback(node.stop)
-    load_ray()  # while the node starts
+    # While the node starts.
+    load_ray()
+    import_module("ray.tune")
     return node.ready()["address"]
 
 
@@ -52,8 +56,7 @@ def _embed(stack: ExitStack) -> Cluster:
     stack.enter_context(environment(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=None, RAY_AUTH_TOKEN_PATH=f"{folder}/token"))
     plan = Plan(folder)
     address = _start(stack, plan)
-    _init(stack, address, LOOPBACK, plan.ray_folder)
-    return Cluster(address, embedded=True, scratch=Path(folder))
+    return _init(stack, Cluster(address, embedded=True, scratch=Path(folder)), LOOPBACK, plan.ray_folder)
 
 
 def _attach(stack: ExitStack, address: str) -> Cluster:
@@ -73,11 +76,10 @@ def _attach(stack: ExitStack, address: str) -> Cluster:
         _start(stack, plan)
         folders.append(plan.ray_folder)
     scratch = stack.enter_context(TemporaryDirectory(prefix="qsweep-", ignore_cleanup_errors=True))
-    _init(stack, head, host, folders[0])
-    return Cluster(head, embedded=False, scratch=Path(scratch))
+    return _init(stack, Cluster(head, embedded=False, scratch=Path(scratch)), host, folders[0])
 
 
-def _init(stack: ExitStack, address: str, host: str, folder: str) -> None:
+def _init(stack: ExitStack, cluster: Cluster, host: str, folder: str) -> Cluster:
     import ray
     from ray.job_config import JobConfig
 
@@ -90,15 +92,23 @@ def _init(stack: ExitStack, address: str, host: str, folder: str) -> None:
 
     if ray.is_initialized():
         raise ValueError("this process is already connected to Ray: call ray.shutdown(), and pass the address")
+    # Entered first, so that it also watches over the shutdown.
+    watchdog = stack.enter_context(ExitStack())
     stack.callback(ray.shutdown)
     handler = signal.getsignal(signal.SIGTERM)
-    ray.init(
-        address,
-        job_config=Job(),
-        log_to_driver=False,
-        logging_level=logging.ERROR,
-        _node_ip_address=host,
-        _temp_dir=folder,
-    )
+    try:
+        ray.init(
+            cluster.address,
+            job_config=Job(),
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+            _node_ip_address=host,
+            _temp_dir=folder,
+        )
+    except RuntimeError as error:  # such as another version of Ray or Python
+        raise ConnectionError(f"cannot use the cluster at {cluster.address}: {error}") from error
     if handler is not None and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, handler)  # Ray replaced the caller's
+    (own,) = (node for node in ray.nodes() if node["NodeID"] == ray.get_runtime_context().get_node_id())
+    watchdog.enter_context(watching(cluster.address, f"{host}:{own['NodeManagerPort']}", cluster.scratch))
+    return cluster

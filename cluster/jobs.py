@@ -50,7 +50,8 @@ def _job(record: dict[str, Any]) -> Job:
 
 def _jobs_url(address: str) -> str:
     head = route(address)[1]
-    served = control_client(head).internal_kv_get(b"webui:url", b"dashboard", timeout=REQUEST_SECONDS)
+    with control_client(head) as client:
+        served = client.internal_kv_get(b"webui:url", b"dashboard", timeout=REQUEST_SECONDS)
     if not served:
         raise ConnectionError(f"the cluster at {address} takes no jobs; `qsweep run --address` drives it directly")
     return f"http://{split(head)[0]}:{split(served.decode())[1]}"

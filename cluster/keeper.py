@@ -6,6 +6,7 @@ drives Ray's own Node class, and is the reason that Ray's version is held to one
 """
 
 import ctypes
+import fcntl
 import json
 import os
 import shutil
@@ -168,6 +169,8 @@ def keep(plan: Plan) -> NoReturn:
     if sys.platform == "linux":
         # Orphaned workers become children of this process, so that none escapes kill_descendants.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    # systemd's cleaner of old temporary files spares a locked folder.
+    fcntl.flock(os.open(plan.folder, os.O_RDONLY), fcntl.LOCK_SH)
     signal.signal(signal.SIGTERM, end)
     if not plan.detached:
         threading.Thread(target=end_with_parent, daemon=True).start()

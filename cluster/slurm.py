@@ -20,10 +20,13 @@ unset RAY_ADDRESS RAY_AUTH_TOKEN_PATH
 # The token, the ports and the folder are this job's own, so it can share its nodes. The token stays in the environment.
 RAY_AUTH_TOKEN=$("$python" -P -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token
-scratch=$(mktemp -d)
+scratch=$(mktemp -d) step='' driver='' out_of_time=''
 
 finish() {{
-    # Only what this script started.
+    # Only what this job started. A killed srun would give the workers no time to clear up.
+    if [[ -n $step ]] && scancel --signal=TERM "$SLURM_JOB_ID"; then
+        timeout 20 tail --pid="$step" -f /dev/null || true
+    fi
     for pid in $(jobs -p); do kill "$pid" 2>/dev/null || true; done
     rm -rf "$scratch"
     wait
@@ -31,7 +34,6 @@ finish() {{
 trap finish EXIT
 
 # Slurm sends USR1 {warning} s before the time limit. On TERM, the driver saves every running trial.
-driver='' out_of_time=''
 trap 'out_of_time=yes; [[ -z $driver ]] || kill -TERM "$driver"' USR1
 
 {unpack}
@@ -49,6 +51,12 @@ if ((workers = SLURM_JOB_NUM_NODES - 1)); then
     srun --nodes="$workers" --ntasks="$workers" --cpus-per-task="$SLURM_CPUS_PER_TASK" --exclude="$SLURMD_NODENAME" \\
         --export=ALL --no-kill --kill-on-bad-exit=0 --wait=0 \\
         "$python" -P -m qsweep cluster join "$address" --foreground "${{size[@]}}" >/dev/null &
+    step=$!
+    # The checks before the first trial should cover every node. One that is later still is checked as it joins.
+    until ((SECONDS > 120)) || [[ -n $out_of_time ]] ||
+        (($("$python" -P -m qsweep cluster status --address "$address" | grep -c ' worker ') >= workers)); do
+        sleep 2
+    done
 fi
 
 status=143

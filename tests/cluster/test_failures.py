@@ -126,3 +126,27 @@ def test_results_can_be_read_while_asha_runs(lab, walk, s3, eventually):
     walk.brake.unlink()
     laptop.qsweep("cluster", "logs", "--follow")
     assert {run["status"] for run in laptop.runs(out).values()} == {"finished", "pruned"}
+
+
+def test_a_direct_run_ends_with_its_head_and_workers_rejoin_a_new_one(lab, walk, eventually):
+    head, laptop = lab.head("head", "--no-jobs"), lab.host("laptop")
+    lab.worker("one")
+    out = lab.shared / "sweep"
+    sweep = (walk.spec, "updates=500", "--out", out)
+    walk.brake.touch()
+    driver = laptop.spawn(sys.executable, "-m", "qsweep", "run", *sweep, "--address", lab.address)
+    eventually(lambda: head.training(out), pause=2)
+
+    head.cut_off()
+    message = driver.communicate(timeout=120)[1]
+    assert driver.returncode == 2 and "Traceback" not in message, message
+    assert f"lost the cluster at {lab.address}" in message
+    eventually(lambda: not laptop.processes(), seconds=30)
+
+    head.qsweep("cluster", "down")
+    head.reconnect()
+    head.qsweep("cluster", "up", "--host", head.address, "--cpus", 0, "--no-jobs")
+    eventually(lambda: "worker" in head.qsweep("cluster", "status").stdout, pause=2)
+    walk.brake.unlink()
+    head.qsweep("run", *sweep, "--address", "localhost")
+    assert head.results(out) == walk.undisturbed(laptop, "updates=500")

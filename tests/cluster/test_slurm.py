@@ -122,6 +122,7 @@ def test_a_job_of_two_nodes_trains_on_both(lab, walk, eventually):
     eventually(lambda: hosts[0].training(out).keys() == {"head", "one"}, pause=2)
     walk.brake.unlink()
     await_success(hosts[0], job, eventually)
+    assert "2 nodes ready" in (lab.shared / f"walk-{job}.out").read_text()
     assert [run["status"] for run in hosts[0].runs(out).values()] == ["finished"] * 12
     assert {process.name() for process in hosts[1].processes()} == {"munged", "slurmd"}
     assert [host.run("ls", host.tmp).stdout for host in hosts] == ["", ""]
