@@ -32,7 +32,14 @@ def survey(rows: Rows = None, seconds: Seconds = 1.0) -> None:
 
 @app.command()
 def rllib(rows: Rows = None, seconds: Seconds = 9.0) -> None:
-    """RLlib's DQN beside both. It needs: pip install dm-tree lz4 ormsgpack"""
+    """RLlib's DQN beside both.
+
+    RLlib pins an older gymnasium, so its needs go in a folder of their own:
+
+    \b
+    pip install --no-deps --target build/rllib gymnasium==1.2.2 dm-tree lz4 ormsgpack wrapt absl-py attrs
+    PYTHONPATH=build/rllib python -m benchmarks rllib
+    """
     pin(1)
     from benchmarks import learners
 

@@ -7,6 +7,7 @@ from functools import cache
 
 from qsweep.pca.basis import Basis
 from qsweep.rl.config import Config
+from qsweep.rl.games.catalog import is_compiled
 from qsweep.rl.runs import start
 from qsweep.rl.sampling import fit_basis
 
@@ -27,7 +28,9 @@ def _fitted(env: str, observation: str, frame_skip: int, components: int | None)
 
 def ours(config: Config, seeds: int) -> Contender:
     # By its first update, the agent is as greedy as the peer's, and replay is past the size of the core's caches.
-    config = Config.from_settings(config.settings | {"updates": 10**9, "learning_starts": 2000})
+    # Under gymnasium's renderer neither shows, and the wait would be long.
+    actions = 2000 if is_compiled(config) or config.is_atari else 0
+    config = Config.from_settings(config.settings | {"updates": 10**9, "learning_starts": actions})
     run = start(config, range(seeds), basis_for(config))
 
     def advance(updates: int) -> int:

@@ -1,6 +1,8 @@
 """A grid from command to table, beside the same grid written with Ray Tune and Stable-Baselines3."""
 
+import sys
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -51,7 +53,7 @@ def _peer_seconds(configs: list[Config]) -> float:
         peer.learn(model, config.updates)
         return {"seconds": time.perf_counter() - started}
 
-    with connect("local") as cluster:
+    with redirect_stdout(sys.stderr), connect("local") as cluster:
         from ray import tune
 
         results = tune.Tuner(

@@ -4,13 +4,21 @@ import json
 import os
 import warnings
 from collections.abc import Mapping
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from qsweep.analysis.results import Results
     from qsweep.rl.policy import Policy
 
-__all__ = ["load", "load_policy", "run"]
+__all__ = ["Policy", "Results", "load", "load_policy", "run"]
+_CLASSES = {"Policy": "qsweep.rl.policy", "Results": "qsweep.analysis.results"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _CLASSES:
+        raise AttributeError(f"module 'qsweep' has no attribute {name!r}")
+    return getattr(import_module(_CLASSES[name]), name)
 
 
 def run(

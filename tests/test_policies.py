@@ -91,7 +91,9 @@ def test_each_environment_has_its_own_best_and_random_is_never_it(two_games, tmp
     monkeypatch.chdir(tmp_path)
     assert [row["env"] for row in scores(two_games, "--episodes=1")] == ["Acrobot-v1", "CartPole-v0"]
     assert command("play", two_games, "--frames=2").split() == ["Acrobot-v1.gif", "CartPole-v0.gif"]
-    assert qsweep.load_policy(qsweep.load(two_games), env="Acrobot-v1").act(np.zeros(6)) in range(3)
+    policy = qsweep.load_policy(results := qsweep.load(two_games), env="Acrobot-v1")
+    assert (type(results), type(policy)) == (qsweep.Results, qsweep.Policy)
+    assert policy.act(np.zeros(6)) in range(3)
     with pytest.raises(ValueError, match="choose one environment"):
         qsweep.load_policy(two_games)
     with pytest.raises(ValueError, match="Choose an --env"):
