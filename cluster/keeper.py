@@ -71,7 +71,8 @@ def start_ray(plan: Plan) -> Any:
             # A head probes cloud metadata addresses unless this file is in its HOME. Workers keep the real HOME.
             Path(plan.folder, "ray_bootstrap_config.yaml").write_text("{}")
             token = None if os.environ.get("RAY_AUTH_TOKEN") else str(token_file())
-            with environment(HOME=plan.folder, PYTHONUSERBASE=site.getuserbase(), RAY_AUTH_TOKEN_PATH=token):
+            private = dict.fromkeys(("HOME", "TMPDIR"), plan.folder)
+            with environment(**private, PYTHONUSERBASE=site.getuserbase(), RAY_AUTH_TOKEN_PATH=token):
                 super().start_head_processes()
 
         def start_api_server(self, **options: Any) -> None:
@@ -105,7 +106,10 @@ def start_ray(plan: Plan) -> Any:
         _system_config=None if plan.head else dict(SYSTEM_CONFIG),  # type: ignore[arg-type]
     )
     # With spawn_reaper, the kernel ends Ray's processes if this one is killed.
-    return LeanNode(parameters, head=plan.head is None, shutdown_at_exit=False, spawn_reaper=True)
+    node = LeanNode(parameters, head=plan.head is None, shutdown_at_exit=False, spawn_reaper=True)
+    # Without this file, a job is given the address of any Ray on the machine.
+    ray._private.utils.write_ray_address(node.gcs_address, plan.ray_folder)
+    return node
 
 
 def kill_descendants() -> None:

@@ -15,7 +15,6 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from qsweep.cluster.connection import Cluster
 from qsweep.cluster.jobs import CHECKED
 
-JOIN_SECONDS = 5
 CHECK_SECONDS = 20
 # How long a running sweep waits when the last node that could hold its trials has left.
 STARVED_SECONDS = 600
@@ -117,13 +116,8 @@ class Preflight:
         """Before the first trial: raise unless every node is fit, and each need fits on some node."""
         self._needs = set(needs)
         self._look()
-        # A scheduler starts the head first, so workers may be a few seconds behind.
-        deadline = time.monotonic() + (0 if self._embedded else JOIN_SECONDS)
-        while unmet := self._unmet():
-            if time.monotonic() >= deadline:
-                raise ValueError(unmet)
-            time.sleep(0.5)
-            self._look()
+        if unmet := self._unmet():
+            raise ValueError(unmet)
         faults = self._collect(CHECK_SECONDS)
         faults += [f"{self._name(node)}: no answer within {CHECK_SECONDS} s" for node in self._pending.values()]
         if faults:
@@ -187,6 +181,7 @@ class Preflight:
     def _unmet(self) -> str | None:
         for need in self._needs:
             if not self.slots(need):
-                sizes = sorted({describe(node["Resources"]) for node in self._fit()})
-                return f"no node can hold a trial of {describe(need.resources)}; the nodes have {'; '.join(sizes)}"
+                sizes = sorted({describe(node["Resources"]) for node in self._fit() if "CPU" in node["Resources"]})
+                there = f"the nodes have {'; '.join(sizes)}" if sizes else "no usable node offers cores"
+                return f"no node can hold a trial of {describe(need.resources)}; {there}"
         return None

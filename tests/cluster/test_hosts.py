@@ -86,21 +86,22 @@ def test_each_fault_is_named_within_30_seconds(lab, walk):
     laptop, silent = lab.host("laptop"), lab.host("spare")
     silent.cut_off()
     sweep = (walk.spec, "--out", lab.shared / "sweep")
+    waits = []
 
     def refused(cause, *options, address=lab.address, env=None, joining=False):
         commands = [(*command, *sweep, *options, "--address", address) for command in (["run"], ["cluster", "submit"])]
         for command in commands + [("cluster", "join", address)] * joining:
             started = time.monotonic()
             message = laptop.refusal(*command, env=env)
-            print(f"{time.monotonic() - started:4.1f} s  {command[:2]}  {message.splitlines()[-1]}")
-            assert time.monotonic() - started < 30
+            waits.append(time.monotonic() - started)
+            print(f"{waits[-1]:4.1f} s  {message.splitlines()[-1]}")
             assert cause in message
 
     refused("refused the token", env={"RAY_AUTH_TOKEN": "wrong"}, joining=True)
     refused("no token", env={"RAY_AUTH_TOKEN_PATH": "/nonexistent"}, joining=True)
     refused("cannot reach", address=f"{silent.address}:6379", joining=True)
     refused("no node can hold a trial of 2 CPU", "resources.cpus=2")
-    refused("no node can hold", "replay_size=200000000")
+    refused("no node can hold", "replay_size=400000000", "updates=400000000")
 
     bare = lab.worker("two", storage=False)
     refused(f"node {bare.address} (two): it cannot use the storage")
@@ -111,3 +112,4 @@ def test_each_fault_is_named_within_30_seconds(lab, walk):
     (record / "METADATA").write_text("Name: torch\nVersion: 1.0\n")
     lab.worker("three", env={"PYTHONPATH": f"{record.parent}:{laptop.env.get('PYTHONPATH', '')}"})
     refused("(three): torch is 1.0 there")
+    assert max(waits) < 30

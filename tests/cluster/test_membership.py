@@ -1,11 +1,12 @@
 import json
 import socket
 import subprocess
+import sys
 
 import psutil
 
 
-def test_a_cluster_on_loopback_from_up_to_down(machine, eventually):
+def test_a_cluster_on_loopback_from_up_to_down(machine):
     address = machine.qsweep("cluster", "up", "--port", 0, "--jobs-port", 0, "--cpus", 0).stdout.strip()
     assert (machine.home / ".ray" / "auth_token").stat().st_mode & 0o777 == 0o600
     (record,) = machine.home.glob(".local/state/qsweep/*")
@@ -17,11 +18,18 @@ def test_a_cluster_on_loopback_from_up_to_down(machine, eventually):
     assert "already in the cluster" in machine.refusal("cluster", "up")
     assert "no job nope" in machine.refusal("cluster", "stop", "nope")
     assert "refused the token" in machine.refusal("cluster", "jobs", env={"RAY_AUTH_TOKEN": "wrong"})
-    message = machine.refusal("cluster", "submit", "quickstart")
+    # Another Ray on the machine neither gets the job nor ends with `down`.
+    other = ("cluster", "up", "--port", 0, "--no-jobs", "--cpus", 0, "--foreground")
+    with machine.spawn(sys.executable, "-m", "qsweep", *other, env={"RAY_AUTH_TOKEN": "another"}) as neighbour:
+        try:
+            there = neighbour.stdout.readline().strip()
+            message = machine.refusal("cluster", "submit", "quickstart")
+            assert "failed" in machine.qsweep("cluster", "jobs").stdout
+            machine.qsweep("cluster", "down")
+            machine.qsweep("cluster", "status", "--address", there, env={"RAY_AUTH_TOKEN": "another"})
+        finally:
+            neighbour.terminate()
     assert "no node can hold a trial of 1 CPU" in message
-    assert "failed" in machine.qsweep("cluster", "jobs").stdout
-
-    machine.qsweep("cluster", "down")
     assert not [process for process in processes if process.is_running()]
     assert not [path.name for path in machine.tmp.iterdir()]
     assert "in no cluster" in machine.refusal("cluster", "status")
