@@ -43,7 +43,8 @@ class Contest:
     waiting: deque[tuple[Standing, range]] = field(default_factory=deque)  # trials with seeds to run
     ready: deque[Job] = field(default_factory=deque)
     candidates: list[Standing] | None = None  # once the search has ended
-    leader: Standing | None = None
+    leader: Standing | None = None  # by the tuning score
+    winner: Standing | None = None
     open_jobs: int = 0
     decided: bool = False
 
@@ -75,6 +76,11 @@ class Agenda:
 
         stored = directory.trials(damaged := list[str]())
         self._damaged = {name.split("/")[1] for name in damaged}
+        for record in stored:
+            cut_short = {seed: run for seed, run in record.runs.items() if run["status"] == "running"}
+            for run in cut_short.values():
+                run["status"] = "pending"
+            recorder.write_runs(record.id, cut_short)
         self.trials = {trial.id: Standing.stored(spec, trial) for trial in stored}
         self._next_order = max((trial.order + 1 for trial in stored), default=0)
         self._checkpoints = {t.id: directory.storage.names(checkpoint_folder(t.id)) for t in stored if t.checkpointed}
@@ -294,7 +300,7 @@ class Agenda:
                 if unfinished(spec, trial, seeds):
                     contest.waiting.append((trial, seeds))
         contest.decided = not contest.waiting
-        best = winners.winner(spec, contest.trials) if contest.decided else None
+        contest.winner = best = winners.winner(spec, contest.trials) if contest.decided else None
         self._winners[env] = entry = winners.entry(spec, contest.candidates, best)
         if best:
             self._recorder.write(WINNERS, entry["spec"], winners.as_spec(spec, best))

@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from qsweep.sweeps.agenda import Agenda
+from qsweep.sweeps.division import confirm_seeds
 from qsweep.sweeps.standing import label, printable
 
 _REDRAW_SECONDS = 0.5
@@ -92,16 +93,20 @@ class Progress:
         return share, ", ".join(parts)
 
     def _leaders(self) -> list[tuple[str, str, str]]:
-        """Each environment's best finished trial, or until there is one, its best so far."""
-        agenda, seeds, rows = self._agenda, range(self._agenda.spec.seeds), []
+        """Each environment's confirmed winner, or its best finished trial, or until there is one, its best so far."""
+        agenda, spec, rows = self._agenda, self._agenda.spec, []
         for env, contest in agenda.contests.items():
-            running = [agenda.trials[job.trial] for job in agenda.running if job.config.env == env]
-            trials = [contest.leader] if contest.leader else running
+            if spec.confirm and contest.winner:
+                trials, seeds, remark = [contest.winner], confirm_seeds(spec), ", confirmed"
+            elif contest.leader:
+                trials, seeds, remark = [contest.leader], range(spec.seeds), ""
+            else:
+                trials = [agenda.trials[job.trial] for job in agenda.running if job.config.env == env]
+                seeds, remark = range(spec.seeds), ", so far"
             means = {t: mean for t in trials if (mean := t.mean(seeds, ("running", "finished"))) is not None}
             if means:
                 best = max(means, key=means.__getitem__)
-                name = label(agenda.spec, best.settings) + ("" if contest.leader else ", so far")
-                rows.append((printable(env), f"{means[best]:.1f}", printable(name)))
+                rows.append((printable(env), f"{means[best]:.1f}", printable(label(spec, best.settings) + remark)))
         return rows
 
 

@@ -66,8 +66,8 @@ def _run(spec: Spec, out: str | os.PathLike[str] | None, engine: Engine, here: b
         try:
             agenda = Agenda(spec, directory, recorder)
             write_manifest(spec, directory, agenda.planned)
-            progress.note(_opening(agenda, storage.location))
             with _stopping_on_signals(agenda, signals):
+                progress.note(_opening(agenda, storage.location))
                 agenda.begin()
                 if not agenda.finished:
                     with progress.showing(agenda):
@@ -109,7 +109,7 @@ def _in_process(agenda: Agenda, terms: Terms, token: str, progress: Progress) ->
 def _opening(agenda: Agenda, location: str) -> str:
     spec, count = agenda.spec, agenda.planned
     size = f"{count:,} configuration{'s' * (count != 1)} of {spec.seeds} seed{'s' * (spec.seeds != 1)}"
-    return f"{spec.name}: {size}, in {location}" + (f" ({agenda.settled:,} already done)" if agenda.trials else "")
+    return f"{spec.name}: {size}, in {location}" + (f" ({agenda.settled:,} already done)" if agenda.settled else "")
 
 
 def _checkpoint_seconds() -> float:

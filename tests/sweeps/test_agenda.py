@@ -65,7 +65,10 @@ def statuses(out):
 
 @pytest.mark.parametrize(
     "base",
-    [{"eval_every": 100}, {"observation": "pixels", "model": "DDQN-PCA", "pca_components": 8, "pca_states": 100}],
+    [
+        {"eval_every": 100},
+        {"observation": "pixels", "model": "DDQN-PCA", "pca_states": 100, "n_step": 3, "eval_every": 70},
+    ],
 )
 def test_a_sweep_that_keeps_crashing_and_moving_ends_as_an_undisturbed_one(tiny, tmp_path, results, base):
     spec = tiny({"lr": RATES["lr"][:5]}, base, scheduler=ASHA, confirm={"top": 2, "seeds": 2})

@@ -1,6 +1,7 @@
 """Real kills of real sweeps on Ray. Whatever happens, the results equal those of an undisturbed sweep."""
 
 import json
+import os
 import random
 import signal
 import time
@@ -19,6 +20,7 @@ def write_spec(folder, rates, updates):
     base = {"model": "DDQN-PCA", "pca_components": 8, "pca_states": 100, "layers": [16], "batch_size": 16}
     base |= {"updates": updates, "replay_size": 2000, "eval_every": updates // 4, "eval_episodes": 1}
     spec = {"name": "kills", "base": base, "space": {"lr": rates, "n_step": [1, 3]}, "seeds": 2}
+    spec["resources"] = {"cpus": max(1, len(os.sched_getaffinity(0)) // 2)}  # so a large machine is not done at once
     (path := folder / "kills.yaml").write_text(json.dumps(spec))
     return path
 
@@ -100,10 +102,10 @@ def test_one_kill_of_each_kind(tmp_path, ordeal):
 def test_twenty_kills_at_random_moments(tmp_path, ordeal):
     rng = random.Random(0)
     kinds = rng.sample(KINDS * 4, 24)[:20]
-    shares = sorted(rng.uniform(0, 0.75) for _ in kinds)
+    shares = sorted(rng.uniform(0, 0.65) for _ in kinds)
     # One in five comes while Ray or its workers start.
     kills = [
-        (kind, None, rng.uniform(0, 6)) if rng.random() < 0.2 else (kind, share, rng.uniform(0, 0.5))
+        (kind, None, rng.uniform(0, 6)) if rng.random() < 0.2 else (kind, share, rng.uniform(0, 0.3))
         for kind, share in zip(kinds, shares, strict=True)
     ]
     assert ordeal(write_spec(tmp_path, [0.001, 0.003, 0.0003, 0.0001, 0.002], 12_000), kills)
