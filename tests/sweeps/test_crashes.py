@@ -5,9 +5,11 @@ import os
 import random
 import signal
 import time
+from unittest import mock
 
 import pytest
 
+from qsweep.rl.learner import Learner
 from qsweep.sweeps.directory import Directory
 from qsweep.sweeps.runner import run_in_process
 from qsweep.sweeps.spec import load_spec
@@ -109,3 +111,25 @@ def test_twenty_kills_at_random_moments(tmp_path, ordeal):
         for kind, share in zip(kinds, shares, strict=True)
     ]
     assert ordeal(write_spec(tmp_path, [0.001, 0.003, 0.0003, 0.0001, 0.002], 12_000), kills)
+
+
+def test_a_killed_atari_trial_goes_on_with_its_replay(tmp_path, qsweep, results):
+    pytest.importorskip("ale_py")
+    settings = ["env=ALE/Breakout-v5", "model=DQN-GS", "observation=frames", "history=4", "sticky_actions=0.25"]
+    settings += ["batch_size=4", "update_every=1", "replay_size=300", "updates=1500"]
+    out = tmp_path / "killed"
+    train = qsweep("train", *settings, "--out", out, env=OFTEN)
+
+    def saved():
+        return max((int(path.stem.split("-")[0]) for path in out.glob("trials/*/checkpoints/*/*.zip")), default=0)
+
+    train.until(lambda: saved() > 300)  # the ring has gone round
+    train.kill_all()
+    assert train.wait() == -signal.SIGKILL
+
+    spec = load_spec({"name": "train", "seeds": 1}, settings)
+    with mock.patch.object(Learner, "load", autospec=True, side_effect=Learner.load) as load:
+        run_in_process(spec, out, quiet=True)
+    load.assert_called_once()
+    run_in_process(spec, tmp_path / "undisturbed", quiet=True)
+    assert results(out) == results(tmp_path / "undisturbed")
