@@ -16,7 +16,7 @@ _KEPT, _DROPPED, _HELD_OUT = "#0072B2", "#999999", "#D55E00"
 def pca_figure(basis: Basis, title: str, convolutions: int = 3) -> Figure:
     figure = Figure(figsize=(10, 5.4), layout="constrained")
     figure.suptitle(title, parse_math=False)
-    images, plots = figure.subfigures(2, 1, height_ratios=(2.3, 2.9))
+    images, plots = figure.subfigures(2, 1, squeeze=False, height_ratios=(2.3, 2.9))[:, 0]
     _draw_example(images, basis, convolutions)
     _draw_spectrum(plots, basis)
     return figure

@@ -75,7 +75,8 @@ class Basis:
             with np.load(io.BytesIO(content), allow_pickle=False) as file:
                 values = {field.name: file[field.name] for field in fields(cls) if field.name in file}
             values = {name: value if value.ndim else float(value) for name, value in values.items()}
-            basis = cls(**values | {"shape": tuple(values["shape"].tolist())})
+            values["shape"] = tuple(values["shape"].tolist())
+            basis = cls(**values)
             if not basis.components.shape == (len(basis.variances), *basis.mean.shape) or (
                 basis.mean.shape != (np.prod(basis.shape),)
             ):

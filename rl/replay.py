@@ -106,7 +106,7 @@ def _draw(queue: np.ndarray, cursors: np.ndarray, uniforms: np.ndarray) -> np.nd
     capacity = queue.shape[1]
     for seed in range(len(slots)):
         _, oldest, end = cursors[seed]
-        for i in range(slots.shape[1]):
+        for i in range(uniforms.shape[1]):
             slots[seed, i] = queue[seed, (oldest + int(uniforms[seed, i] * (end - oldest))) % capacity] % capacity
     return slots
 
