@@ -10,7 +10,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -27,7 +27,7 @@ from qsweep.sweeps.job import Job, Report
 from qsweep.sweeps.runner import run_sweep
 from qsweep.sweeps.spec import load_spec
 
-UPDATES = 6000  # of each run in the quick start's grid, for `cores`
+UPDATES = 7000  # of each run in the quick start's grid, for `cores`
 # It sleeps, so that two cores can carry many workers. Its episodes last 10 steps.
 IDLE_GAME = """
 import time, gymnasium, numpy
@@ -60,13 +60,16 @@ class Sample(NamedTuple):
 
 
 @contextmanager
-def sampled() -> Iterator[list[Sample]]:
-    """The state of this process, the driver, at each result that it takes."""
+def sampled(enough: Callable[[list[Sample]], bool] = lambda samples: False) -> Iterator[list[Sample]]:
+    """The state of this process, the driver, at each result that it takes, until there are `enough`."""
     samples: list[Sample] = []
     accept, process = Agenda.accept, psutil.Process()
 
     def counting(agenda: Agenda, job: Job, report: Report) -> bool:
-        samples.append(Sample(job.trial, report.done, time.process_time(), time.monotonic(), process.memory_info().rss))
+        agenda.stopping = agenda.stopping or enough(samples)
+        if not agenda.stopping:
+            memory = process.memory_info().rss
+            samples.append(Sample(job.trial, report.done, time.process_time(), time.monotonic(), memory))
         return accept(agenda, job, report)
 
     with mock.patch.object(Agenda, "accept", counting):
@@ -114,19 +117,25 @@ def workers(folder: Path, count: int = 16) -> None:
     (folder / "idle.py").write_text(IDLE_GAME)
     (folder / "spec.yaml").write_text("base: {env: 'idle:Idle-v0', model: DQN, observation: state, layers: [4]}")
     rates = ",".join(f"{i + 1}e-4" for i in range(count))
-    spec = load_spec(folder / "spec.yaml", [f"lr={rates}", "updates=1200", "batch_size=2", "replay_size=100"], seeds=3)
+    spec = load_spec(
+        folder / "spec.yaml", [f"lr={rates}", "updates=100000", "batch_size=2", "replay_size=100"], seeds=3
+    )
+
+    def steady(samples: list[Sample]) -> list[Sample]:
+        """Those since every worker has reported."""
+        firsts = {sample.trial: at for at, sample in reversed(list(enumerate(samples)))}
+        return samples[max(firsts.values()) :] if len(firsts) == count else []
+
     write_token(folder / "token")
     with environment(RAY_AUTH_TOKEN=None, RAY_AUTH_TOKEN_PATH=str(folder / "token")):
         node = Node(Plan(private_folder(), cpus=count, memory=count * 2**30))
         try:
-            with sampled() as samples:
+            with sampled(lambda samples: len(steady(samples)) > 300) as samples:
                 run_sweep(spec, folder / "sweep", node.ready()["address"], quiet=True)
         finally:
             node.stop()
-    # While all of them run: from the last one's first result to the first one's last.
-    begun = max({sample.trial: at for at, sample in reversed(list(enumerate(samples)))}.values())
-    steady = samples[begun : next(at for at, sample in enumerate(samples) if sample.done)]
-    cpu, wall, results = steady[-1].cpu - steady[0].cpu, steady[-1].wall - steady[0].wall, len(steady) - 1
+    first, *rest = steady(samples)
+    cpu, wall, results = rest[-1].cpu - first.cpu, rest[-1].wall - first.wall, len(rest)
     print(f"{count} workers, {results} results in {wall:.0f} s: driver CPU {cpu / results * 1e3:.1f} ms a result")
 
 

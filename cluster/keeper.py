@@ -81,7 +81,7 @@ def start_ray(plan: Plan) -> Any:
 
     if not serves_jobs:
         # Ray runs its small node agent only where it believes that the dashboard is not installed.
-        ray._private.utils.get_dashboard_dependency_error = ImportError  # type: ignore[assignment]
+        ray._private.utils.get_dashboard_dependency_error = ImportError
     parameters = RayParams(
         gcs_address=plan.head,
         gcs_server_port=plan.port,
