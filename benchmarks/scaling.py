@@ -27,7 +27,7 @@ from qsweep.sweeps.job import Job, Report
 from qsweep.sweeps.runner import run_sweep
 from qsweep.sweeps.spec import load_spec
 
-UPDATES = 7000  # of each run in the quick start's grid, for `cores`
+UPDATES = 30_000  # of each run in the quick start's grid, for `cores`: minutes, so that start-up is a small part
 # It sleeps, so that two cores can carry many workers. Its episodes last 10 steps.
 IDLE_GAME = """
 import time, gymnasium, numpy
