@@ -66,7 +66,7 @@ class Agenda:
         self.underway: dict[Job, Underway] = {}
         self.failures: list[tuple[Standing, str]] = []
         self.settled = 0  # trials whose search seeds have all ended
-        self.work_done = self.work_saved = 0.0  # in this session: by jobs that ended, and found in checkpoints
+        self.work_done = self.work_saved = 0.0  # under this driver: by jobs that ended, and found in checkpoints
         self.stopping = False
         self._halt: OSError | None = None
         self._open_jobs: Counter[str] = Counter()
@@ -310,7 +310,7 @@ class Agenda:
         return self.trials[job.trial].work * len(job.seeds) * position / job.config.budget
 
     def work(self) -> tuple[float, float]:
-        """The work done in this session, counting a pruned trial as whole, and an estimate of what is left."""
+        """The work done under this driver, counting a pruned trial as whole, and an estimate of what is left."""
         done, left, spec = self.work_done - self.work_saved, 0.0, self.spec
         for job, state in self.underway.items():
             done += self._work(job, state.position)
