@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qsweep.rl import td
-from qsweep.rl.graphs import on_device
+from qsweep.rl import native, td
+from qsweep.rl.native import Array
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.networks.network import Network
 from qsweep.rl.networks.parameters import initial
@@ -22,15 +22,15 @@ class Values:
 
     def __init__(self, architecture: Architecture, weights: Tensor) -> None:
         self.networks = [Network(architecture, rows) for rows in weights]
-        self.compute = on_device(self._mean, weights)
+        self.compute = native.on_device(self._mean, weights)
 
-    def _mean(self, inputs: Any) -> Tensor:
+    def _mean(self, inputs: Any) -> Array:
         q = self.networks[0](inputs, Mode.ACT)
-        return q.lerp_(self.networks[1](inputs, Mode.ACT), 0.5) if len(self.networks) > 1 else q
+        return (q + self.networks[1](inputs, Mode.ACT)) / 2 if len(self.networks) > 1 else q
 
     def __call__(self, states: States) -> np.ndarray:
         """(seeds, actions, batch)"""
-        return self.compute(self.networks[0].stem.read(states)).numpy(force=True)
+        return native.to_host(self.compute(self.networks[0].stem.read(states)))
 
 
 class Agent:
@@ -47,34 +47,42 @@ class Agent:
         self.optimizer = Optimizer(config, self.weights[0], gradients, len(networks))
         self.learning = [0] * len(randoms)  # which of its twins each seed has in `weights[0]`
         self.losses = self.weights.new_zeros(len(randoms), 1, config.batch_size)  # summed over updates
-        self.update = on_device(self._update, self.weights)
+        self.update = native.on_device(self._update, self.weights)
+        self._rows, self._spare = native.view(self.weights), native.view(torch.empty_like(self.weights[0, 0]))
+        self._losses = native.view(self.losses)
+        self._actions = native.view(torch.arange(architecture.actions, device=config.device)[:, None])
 
-    def learn(self, batch: Batch, lr: float, coins: np.ndarray) -> Tensor:
+    def learn(self, batch: Batch, lr: float, coins: np.ndarray) -> Array:
         """One update, of the twin that each seed's coin (uniform in 0..1) picks. Returns the TD errors."""
         if self.config.twins:
             for seed, twin in enumerate((coins < 0.5).tolist()):
                 if twin != self.learning[seed]:
-                    self.weights[:, seed] = self.weights[:, seed].flip(0)
-                    self.learning[seed] = int(twin)
+                    self._swap_twins(seed)
         read = self.online.stem.read
         plan = self.optimizer.plan(lr, self.learning)
-        actions, returns = torch.from_numpy(batch.actions), torch.from_numpy(batch.returns)
-        return self.update(read(batch.states), read(batch.next_states), actions, returns, plan)
+        return self.update(read(batch.states), read(batch.next_states), batch.actions, batch.returns, plan)
 
-    def _update(self, states: Any, next_states: Any, actions: Tensor, returns: Tensor, plan: Tensor) -> Tensor:
-        rewards, discounts, importance = returns.unbind()
+    def _swap_twins(self, seed: int) -> None:
+        self._spare[:] = self._rows[0, seed]
+        self._rows[0, seed] = self._rows[1, seed]
+        self._rows[1, seed] = self._spare
+        self.learning[seed] = 1 - self.learning[seed]
+
+    def _update(self, states: Any, next_states: Any, actions: Array, returns: Array, plan: Array) -> Array:
+        rewards, discounts, importance = returns[0], returns[1], returns[2]
         valuing = (self.other or self.online)(next_states, Mode.VALUE)
-        choosing = self.online(next_states, Mode.VALUE) if self.config.kind.double else None
-        q = self.online(states, Mode.LEARN)
-        errors = q.gather(1, actions).sub_(td.target(rewards, discounts, choosing, valuing))
+        choosing = self.online(next_states, Mode.VALUE) if self.config.kind.double else valuing
+        taken = self._actions == actions
+        q = td.pick(self.online(states, Mode.LEARN), taken)
+        errors = q - td.target(rewards, discounts, choosing, valuing, self._actions)
         losses, slopes = td.LOSSES[self.config.loss](errors)
-        self.losses.addcmul_(losses, importance)
-        self.online.backward(q.zero_().scatter_(1, actions, slopes.mul_(importance).div_(self.config.batch_size)))
+        self._losses += losses * importance
+        self.online.backward(taken * (slopes * importance / self.config.batch_size))
         self.optimizer.step(plan)
         return errors
 
     def copy_to_target(self) -> None:
-        self.weights[1] = self.weights[0]
+        self._rows[1] = self._rows[0]
 
     def take_loss(self, updates: int) -> np.ndarray:
         """Each seed's mean loss over the `updates` since the last call; NaN if a weight is not finite."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,14 +10,15 @@ _EAGER_CALLS = 3  # the libraries choose kernels and allocate in the first calls
 
 
 class Graphed:
-    """Takes host tensors of fixed shapes. Its result stays on the GPU, and the next call overwrites it."""
+    """Takes host arrays of fixed shapes. Its result stays on the GPU, and the next call overwrites it."""
 
     def __init__(self, function: Callable[..., Tensor]) -> None:
         self.function, self.calls = function, 0
         self.graph, self.stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
         self.inputs: list[Tensor] = []
 
-    def __call__(self, *inputs: Tensor) -> Tensor:
+    def __call__(self, *arrays: np.ndarray) -> Tensor:
+        inputs = [torch.from_numpy(array) for array in arrays]
         self.inputs = self.inputs or [torch.empty_like(tensor, device="cuda") for tensor in inputs]
         for fixed, tensor in zip(self.inputs, inputs, strict=True):
             fixed.copy_(tensor, non_blocking=True)
@@ -33,7 +35,3 @@ class Graphed:
         with torch.cuda.graph(self.graph, stream=self.stream) if capturing else torch.cuda.stream(self.stream):
             self.result = self.function(*self.inputs)
         torch.cuda.synchronize()
-
-
-def on_device(function: Callable[..., Tensor], weights: Tensor) -> Callable[..., Tensor]:
-    return Graphed(function) if weights.is_cuda else function

@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from qsweep.pca.basis import Basis
-from qsweep.rl import archive, evaluation, schedules
+from qsweep.rl import archive, evaluation, native, schedules
 from qsweep.rl.actor import Actor, choose
 from qsweep.rl.agent import Agent, Values
 from qsweep.rl.config import Config
@@ -53,7 +53,7 @@ class Learner:
     def advance(self, until: int, seconds: float = math.inf) -> list[Log]:
         config, logs, deadline = self.config, [Log() for _ in self.seeds], time.monotonic() + seconds
         playing = self.playing
-        with fast_numerics(config.device):
+        with fast_numerics():
             while self.position < until and not self.done:
                 for random, row in zip(self.randoms, self.uniforms, strict=True):
                     random.random(out=row)
@@ -84,7 +84,7 @@ class Learner:
         batch = replay.sample(draws, schedules.priority_beta(config, self.position))
         errors = self.agent.learn(batch, schedules.learning_rate(config, self.position), coins)
         if config.priority:
-            replay.prioritise(batch, errors.numpy(force=True)[:, 0])
+            replay.prioritise(batch, native.to_host(errors)[:, 0])
         self.position += 1
         if config.target_update and self.position % config.target_update == 0:
             self.agent.copy_to_target()

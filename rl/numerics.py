@@ -15,12 +15,12 @@ def _keep_freed_memory() -> None:
 
 
 @contextmanager
-def fast_numerics(device: str) -> Iterator[None]:
+def fast_numerics() -> Iterator[None]:
     """Flush denormals, which decaying weights and moments are full of. A diverging seed overflows quietly."""
     _keep_freed_memory()
     torch.set_flush_denormal(True)
     try:
-        with np.errstate(all="ignore"), torch.inference_mode(device == "cpu"):  # only the GPU uses autograd
+        with np.errstate(all="ignore"):
             yield
     finally:
         torch.set_flush_denormal(False)

@@ -9,7 +9,9 @@ from numba import njit
 from numba.extending import overload, register_jitable
 from torch import Tensor
 
+from qsweep.rl import native
 from qsweep.rl.config import Config
+from qsweep.rl.native import Array
 
 
 class Rule(NamedTuple):
@@ -93,9 +95,9 @@ class Optimizer:
         self.moments = gradients.new_zeros(2, networks * len(gradients), gradients.shape[1])
         self.counts = [0] * (networks * len(gradients))
         tensors = weights, gradients, self.moments, torch.tensor(self.rule)
-        self.arrays = [] if weights.is_cuda else [tensor.numpy() for tensor in tensors]
+        self.arrays = [] if native.is_stock(weights) else [tensor.numpy() for tensor in tensors]
 
-    def plan(self, lr: float, networks: list[int]) -> Tensor:
+    def plan(self, lr: float, networks: list[int]) -> np.ndarray:
         """For each seed: the rate and the mean square's factor after Adam's corrections, and its row of moments."""
         plan, rule = [], self.rule
         for seed, network in enumerate(networks):
@@ -105,11 +107,11 @@ class Optimizer:
                 plan.append((lr / (1 - (1 - rule.mean_rate) ** count), 1 / (1 - (1 - rule.square_rate) ** count), row))
             else:
                 plan.append((lr, 1.0, row))
-        return torch.from_numpy(np.array(plan, np.float32))
+        return np.array(plan, np.float32)
 
-    def step(self, plan: Tensor) -> None:
+    def step(self, plan: Array) -> None:
         if self.arrays:
-            _step_rows(*self.arrays, plan.numpy())
+            _step_rows(*self.arrays, plan)
             return
         weights, twins = self.weights[:, : self.gradients.shape[1]], len(self.counts) > len(plan)
         rows = plan[:, 2].long() if twins else slice(None)

@@ -1,25 +1,28 @@
 """The temporal-difference target and loss of every model. Q-values are (seeds, actions, batch)."""
 
-import torch
-from torch import Tensor
+from qsweep.rl.native import Array
 
 
-def target(rewards: Tensor, discounts: Tensor, choosing: Tensor | None, valuing: Tensor) -> Tensor:
-    """r + discount * Q_valuing(s', argmax Q_choosing(s', .)), as (seeds, 1, batch).
+def pick(q: Array, chosen: Array) -> Array:
+    """The value (seeds, 1, batch) of the one action that the mask `chosen` marks for each state."""
+    return (q * chosen).sum(1, keepdims=True)
 
-    Without `choosing` one network does both (Mnih et al., 2013); with it this is double learning (van Hasselt, 2010).
+
+def target(rewards: Array, discounts: Array, choosing: Array, valuing: Array, actions: Array) -> Array:
+    """r + discount * Q_valuing(s', argmax Q_choosing(s', .)). `actions` is the column 0, 1, 2...
+
+    One network may do both (Mnih et al., 2013). With two, this is double learning (van Hasselt, 2010).
     """
-    best = valuing.amax(1, keepdim=True) if choosing is None else valuing.gather(1, choosing.max(1, keepdim=True)[1])
-    return torch.addcmul(rewards, discounts, best)
+    return rewards + discounts * pick(valuing, actions == choosing.argmax(1, keepdims=True))
 
 
-def huber(errors: Tensor) -> tuple[Tensor, Tensor]:
+def huber(errors: Array) -> tuple[Array, Array]:
     """The loss and its slope: quadratic within ±1, linear outside."""
-    slope = errors.clamp(-1, 1)
-    return torch.add(errors, slope, alpha=-0.5).mul_(slope), slope
+    slope = errors.clip(-1, 1)
+    return (errors - slope / 2) * slope, slope
 
 
-def squared(errors: Tensor) -> tuple[Tensor, Tensor]:
+def squared(errors: Array) -> tuple[Array, Array]:
     return errors * errors, errors + errors
 
 

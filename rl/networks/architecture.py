@@ -6,7 +6,7 @@ from typing import NamedTuple
 from qsweep.rl.config import Config
 
 MINI_KERNEL = 4
-_ALIGNMENT = 16  # floats: a cache line, so that BLAS rounds alike wherever a seed's row lies
+_ALIGNMENT = 16  # floats: a cache line
 
 
 class Convolution(NamedTuple):
@@ -40,6 +40,7 @@ class Architecture:
         features = self._plan_convolutions() if config.kind.convolves else config.history * shape[0]
         hidden = config.head_layers if config.kind.convolves else config.layers
         self.widths = (features, *hidden, actions + config.dueling)
+        self.dense = [*(f"dense{i}" for i in range(len(hidden))), "head"]
 
         self.slices: dict[str, Slice] = {}
         self.fan_in: dict[str, int] = {}  # of the tensors that start at random
@@ -50,7 +51,7 @@ class Architecture:
                 self._add(f"conv{i}.norm", (2, conv.outputs))  # gain, shift
         for i, (inputs, outputs) in enumerate(zip(self.widths[:-2], self.widths[1:-1], strict=True)):
             self._add_layer(f"dense{i}", (inputs, outputs), (1, outputs), outputs)
-        # Transposed, because BLAS is five times slower when a product's rows are as short as the list of actions.
+        # The head is transposed: a row for each output.
         self._add_layer("head", (self.widths[-1], self.widths[-2]), (self.widths[-1], 1), self.widths[-1])
         self.trainable = self.size
         if config.batch_norm:

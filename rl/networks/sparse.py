@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from qsweep.pca.simd import lanes_for
@@ -110,7 +109,7 @@ class SparseConvolutions:
                 self.plan.append((links, layout))
         return self.plan
 
-    def forward(self, inputs: list[Images], mode: Mode) -> Tensor:
+    def forward(self, inputs: list[Images], mode: Mode) -> np.ndarray:
         batch = len(inputs[0].plan[0][1].starts) - 1
         pooled = np.empty((len(inputs), batch, self.features), np.float32)
         outputs = []
@@ -121,10 +120,10 @@ class SparseConvolutions:
             outputs.append(x)
         if mode is Mode.LEARN:
             self.kept = inputs, outputs, pooled
-        return torch.from_numpy(pooled)
+        return pooled
 
-    def backward(self, gradient: Tensor) -> None:
-        for layers, g, images, y, pooled in zip(self.seeds, gradient.numpy(), *self.kept, strict=True):
+    def backward(self, gradient: np.ndarray) -> None:
+        for layers, g, images, y, pooled in zip(self.seeds, gradient, *self.kept, strict=True):
             layouts = [layout for _, layout in images.plan]
             g = kernels.pool_gradient(g, y, layouts[-1], self.windows, pooled, layers[-1].lanes)
             for i in reversed(range(len(layers))):

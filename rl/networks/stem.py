@@ -3,9 +3,9 @@
 from enum import Enum
 from typing import Any, Protocol
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from qsweep.rl.native import Array
 from qsweep.rl.replay import States, gather
 
 
@@ -23,10 +23,10 @@ class Stem(Protocol):
     def read(self, states: States) -> Any:
         """The host's share of the work, which any network of this architecture can then take as input."""
 
-    def forward(self, inputs: Any, mode: Mode) -> Tensor:
+    def forward(self, inputs: Any, mode: Mode) -> Array:
         """(seeds, batch, features)"""
 
-    def backward(self, gradient: Tensor) -> None: ...
+    def backward(self, gradient: Array) -> None: ...
 
 
 class Vectors:
@@ -34,11 +34,11 @@ class Vectors:
 
     trainable = False
 
-    def read(self, states: States) -> Tensor:
-        return torch.from_numpy(gather(states.rows, states.slots))
+    def read(self, states: States) -> np.ndarray:
+        return gather(states.rows, states.slots)
 
-    def forward(self, inputs: Tensor, mode: Mode) -> Tensor:
+    def forward(self, inputs: Array, mode: Mode) -> Array:
         return inputs
 
-    def backward(self, gradient: Tensor) -> None:
+    def backward(self, gradient: Array) -> None:
         pass

@@ -1,12 +1,14 @@
-"""The convolutions on a GPU: torch's products of image patches, differentiated by autograd.
+"""The layers on a GPU, in torch's own operations.
 
-cuDNN is not used, because those of its kernels that repeat exactly are several times slower on layers this small.
+Convolutions are products of image patches, differentiated by autograd. cuDNN is not used, because those of its kernels
+that repeat exactly are several times slower on layers this small.
 """
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from qsweep.rl.native import Array
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.networks.stem import Mode, Vectors
 from qsweep.rl.observations import storage
@@ -65,3 +67,36 @@ class StockConvolutions(Vectors):
         del self.kept
         for view, result in zip(self.gradients.values(), results, strict=True):
             view.copy_(result)
+
+
+class StockLayers:
+    """The dense layers and the head. Their gradients are written in place, which spares autograd's copies."""
+
+    def __init__(self, architecture: Architecture, tensors: dict[str, Tensor], gradients: dict[str, Tensor]) -> None:
+        names, self.leak = architecture.dense, architecture.config.leak
+        *self.hidden, self.head = ((tensors[f"{name}.weight"], tensors[f"{name}.bias"]) for name in names)
+        self.slopes = [(gradients[f"{name}.weight"], gradients[f"{name}.bias"]) for name in names if gradients]
+
+    def forward(self, x: Array, mode: Mode) -> Tensor:
+        activations = [x]
+        for weight, bias in self.hidden:
+            x = F.leaky_relu_(torch.baddbmm(bias, x, weight), self.leak)
+            activations.append(x)
+        if mode is Mode.LEARN:
+            self.activations = activations
+        weight, bias = self.head
+        return torch.baddbmm(bias, weight, x.mT)
+
+    def backward(self, g: Array, to_inputs: bool) -> Tensor:
+        weight_slope, bias_slope = self.slopes[-1]
+        torch.bmm(g, self.activations[-1], out=weight_slope)
+        torch.sum(g, 2, keepdim=True, out=bias_slope)
+        g = torch.bmm(g.mT, self.head[0])
+        for i in reversed(range(len(self.hidden))):
+            weight_slope, bias_slope = self.slopes[i]
+            torch.ops.aten.leaky_relu_backward.grad_input(g, self.activations[i + 1], self.leak, True, grad_input=g)
+            torch.bmm(self.activations[i].mT, g, out=weight_slope)
+            torch.sum(g, 1, keepdim=True, out=bias_slope)
+            if i or to_inputs:
+                g = torch.bmm(g, self.hidden[i][0].mT)
+        return g
