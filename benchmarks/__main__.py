@@ -65,7 +65,7 @@ def start_up() -> None:
 
 
 @app.command()
-def overhead(updates: int = 25_000) -> None:
+def overhead(updates: int = 35_000) -> None:
     """What Ray, logging and checkpoints add to `qsweep train`."""
     pin(2)
     from benchmarks import commands

@@ -7,10 +7,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
+import numpy as np
 import psutil
 
 from benchmarks.machine import hardware, print_table
@@ -21,11 +23,13 @@ PCA = ["model=DQN-PCA", "pca_components=32"]
 class Command:
     """A running `qsweep`."""
 
-    def __init__(self, *arguments: object) -> None:
+    def __init__(self, *arguments: object, core: int | None = None) -> None:
         self._errors = TemporaryFile("w+")  # noqa: SIM115
         self._started = time.perf_counter()
         command = [sys.executable, "-m", "qsweep", *map(str, arguments)]
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=self._errors)
+        if core is not None:
+            os.sched_setaffinity(self.process.pid, [core])
 
     @property
     def seconds(self) -> float:
@@ -44,11 +48,12 @@ class Command:
         self.wait()
 
 
-def sweep(folder: Path, settings: Sequence[str], seeds: int) -> Command:
+def sweep(folder: Path, settings: Sequence[str], seeds: int, core: int | None = None) -> Command:
     """`qsweep run` into `folder`/out."""
     folder.mkdir(parents=True)
     (folder / "spec.yaml").write_text("name: benchmark")
-    return Command("run", folder / "spec.yaml", *settings, "--seeds", seeds, "--out", folder / "out", "--address=local")
+    options = ["--seeds", seeds, "--out", folder / "out", "--address=local"]
+    return Command("run", folder / "spec.yaml", *settings, *options, core=core)
 
 
 def _runs(out: Path) -> list[dict]:
@@ -74,22 +79,23 @@ def start_up() -> None:
 
 
 def overhead(updates: int) -> None:
-    """One trial on each core, so that Ray's own processes have no idle core to hide on."""
-    rates = [f"{0.001 / (core + 1):.3g}" for core in range(len(os.sched_getaffinity(0)))]
+    """Each command has one core for all its processes, so Ray has no idle core to hide on.
 
-    def both(length: int) -> tuple[float, float]:
-        with TemporaryDirectory() as scratch:
+    They run at the same time and then change cores, so that a change in the machine's speed falls on both alike.
+    """
+    cores = sorted(os.sched_getaffinity(0))
+
+    def both(length: int, first: int, second: int) -> list[float]:
+        with TemporaryDirectory() as scratch, ThreadPoolExecutor() as waiters:
             settings = [*PCA, f"updates={length}"]
-            alone = [Command("train", *settings, f"lr={lr}", "--seeds=5", "--out", Path(scratch, lr)) for lr in rates]
-            trained = max(command.wait() for command in alone)
-            return trained, sweep(Path(scratch, "run"), [*settings, f"lr={','.join(rates)}"], 5).wait()
+            alone = Command("train", *settings, "--seeds=5", "--out", Path(scratch, "train"), core=first)
+            return list(waiters.map(Command.wait, [alone, sweep(Path(scratch, "run"), settings, 5, second)]))
 
-    both(1)  # fills the caches
-    short, long = both(1), both(updates)
-    net = (long[0] - short[0], long[1] - short[1])
-    rows = {"1 update": short, f"{updates:,} updates": long, "The difference": net}
+    both(1, *cores)  # fills the caches
+    short, long = (np.mean([both(length, *cores), both(length, *cores[::-1])], 0) for length in (1, updates))
+    rows = {"1 update": short, f"{updates:,} updates": long, "The difference": long - short}
     print_table(
-        ["Trials of 5 seeds, one on each core", "`train`, s", "`run`, s", "Overhead"],
+        ["A trial of 5 seeds", "`train`, s", "`run`, s", "Overhead"],
         ([name, f"{train:.1f}", f"{run:.1f}", f"{run / train - 1:+.1%}"] for name, (train, run) in rows.items()),
     )
     print(hardware("ray"))

@@ -20,14 +20,17 @@ class Projector:
         self._count, pixels = basis.components.shape
         if pixels % 8:
             raise ValueError(f"a frame must have a multiple of 8 pixels, not {pixels}")
-        scaled = np.zeros((-(-self._count // _BLOCK) * _BLOCK, pixels), np.float32)
-        scaled[: self._count] = basis.components * np.asarray(scales)[:, None]
-        blocks = scaled.reshape(-1, _BLOCK, pixels)
-        self._table = _aligned(blocks.transpose(0, 2, 1).reshape(-1, _BLOCK) / np.float32(255))
-        self._at_zero = -np.einsum("bkp,p->bk", blocks, basis.mean, dtype=np.float64).astype(np.float32)
         # A lone frame is taken as a change from the mean frame, which equals it wherever nothing ever moves.
         self._usual = np.rint(basis.mean * 255).clip(0, 255).astype(np.uint8).reshape(1, *basis.shape)
-        self._at_usual = np.einsum("bkp,p->bk", blocks, self._usual.ravel() / 255 - basis.mean).astype(np.float32)
+        blocks = -(-self._count // _BLOCK)
+        self._table = _aligned_zeros(blocks * pixels)
+        self._at_zero, self._at_usual = np.zeros((2, blocks, _BLOCK), np.float32)
+        for block in range(blocks):  # one at a time, since the allocator would keep the room of whole copies
+            part = slice(block * _BLOCK, (block + 1) * _BLOCK)
+            scaled = (basis.components[part] * scales[part, None]).astype(np.float32)
+            self._table[block * pixels : (block + 1) * pixels, : len(scaled)] = scaled.T / np.float32(255)
+            self._at_zero[block, : len(scaled)] = -np.einsum("kp,p->k", scaled, basis.mean, dtype=np.float64)
+            self._at_usual[block, : len(scaled)] = np.einsum("kp,p->k", scaled, self._usual.ravel() / 255 - basis.mean)
         self._room = (
             np.empty(pixels + 1, np.uint32),
             np.empty(pixels + 1, np.float32),
@@ -40,12 +43,10 @@ class Projector:
             raise ValueError(f"frames {frames.shape}, {before.shape} and codes {out.shape} do not fit the basis")
 
 
-def _aligned(table: np.ndarray) -> np.ndarray:
-    """A copy that starts on a cache line, so that a pixel's block takes two lines and not three."""
-    room = np.empty(table.size + 16, np.float32)
-    copy = room[-room.ctypes.data % 64 // 4 :][: table.size].reshape(table.shape)
-    copy[...] = table
-    return copy
+def _aligned_zeros(rows: int) -> np.ndarray:
+    """Rows that start on a cache line, so that a pixel's block takes two lines and not three."""
+    room = np.zeros(rows * _BLOCK + 16, np.float32)
+    return room[-room.ctypes.data % 64 // 4 :][: rows * _BLOCK].reshape(rows, _BLOCK)
 
 
 @njit(cache=True)

@@ -34,17 +34,21 @@ class Memory:
     def __init__(self, config: Config, encoder: Encoder, first: np.ndarray, capacity: int = 0) -> None:
         self.encoder, self.clips = encoder, config.clip_rewards
         self.replay = Replay(config, len(first), encoder.size, capacity or storage(config).window + 1)
-        self.previous = first.copy()
+        self.previous = first.copy() if encoder.subtracts else None
         self.begin(np.ones(len(first), bool), first)
 
     def begin(self, which: np.ndarray, observations: np.ndarray) -> None:
-        np.copyto(self.previous, observations)
+        self.remember(observations)
         self.add(np.where(which, BEGIN, IDLE), np.zeros(len(which)), which, observations)
 
     def add(self, actions: np.ndarray, rewards: np.ndarray, terminal: np.ndarray, observations: np.ndarray) -> None:
         rows = self.encoder(observations, self.previous)
         self.replay.add(actions, rewards.clip(-1, 1) if self.clips else rewards, terminal, rows)
-        np.copyto(self.previous, observations)
+        self.remember(observations)
+
+    def remember(self, observations: np.ndarray) -> None:
+        if self.previous is not None:
+            self.previous[...] = observations
 
 
 class Actor:
@@ -81,6 +85,6 @@ class Actor:
             chunk[...] = next(chunks)
         self.returns[:] = state["returns"]
         if self.games.restore(state["games"]):
-            np.copyto(self.memory.previous, self.games.observations)
+            self.memory.remember(self.games.observations)
         else:
             self._restart(np.ones(len(self.returns), bool))

@@ -17,6 +17,7 @@ class Encoder:
         self.components = len(basis.components) if basis else 0
         self.shape = stored_shape(config, observed, self.components)
         self.size = math.prod(self.shape)
+        self.subtracts = config.kind.uses_pca and config.observation == "pixels"  # before it projects
         self.project: Projector | None = None
         self.rebuild: _Rebuilder | None = None
         if not config.kind.uses_pca:
@@ -27,21 +28,19 @@ class Encoder:
             self.rebuild = _Rebuilder(basis, self.storage.unit)
         self.project = Projector(basis, np.ones(self.components) if self.rebuild else basis.scales(config.pca_whiten))
 
-    def __call__(self, observations: np.ndarray, previous: np.ndarray) -> np.ndarray:
-        """(games, size)"""
+    def __call__(self, observations: np.ndarray, previous: np.ndarray | None) -> np.ndarray:
+        """(games, size). `previous` is given if the encoder `subtracts`."""
         if self.project is None:
             return observations.reshape(len(observations), -1)
         codes = np.zeros((len(observations), self.components if self.rebuild else self.size), np.float32)
-        self.project(
-            observations, previous if self.config.observation == "pixels" else None, codes[:, : self.components]
-        )
+        self.project(observations, previous, codes[:, : self.components])
         return self.rebuild(codes) if self.rebuild else codes
 
     def states(self, windows: np.ndarray, seeds: int) -> States:
         """Runs of `history + 1` observations (count, history + 1, ...) as the same states for every seed."""
         count, length = windows.shape[:2]
         observations = windows.reshape(count * length, *windows.shape[2:])
-        rows = self(observations, np.roll(observations, 1, axis=0))
+        rows = self(observations, np.roll(observations, 1, axis=0) if self.subtracts else None)
         slots = np.arange(count * length).reshape(count, length)[:, -self.storage.window :]
         return States(np.tile(np.pad(rows, ((0, 1), (0, 0))), (seeds, 1, 1)), np.tile(slots, (seeds, 1, 1)))
 
