@@ -1,4 +1,6 @@
-"""The dense layers and the head on a CPU: one compiled call for a whole pass of every seed."""
+"""Small dense layers and the head on a CPU: one compiled call for a whole pass of every seed."""
+
+from itertools import pairwise
 
 import numpy as np
 from numba import njit
@@ -8,6 +10,12 @@ from qsweep.rl.networks.product import multiply, room_for
 from qsweep.rl.networks.stem import Mode
 
 _compiled = njit(cache=True, no_cfunc_wrapper=True, error_model="numpy")
+_MOST_WEIGHTS = 100_000
+
+
+def fits_cache(architecture: Architecture) -> bool:
+    """A larger layer outgrows a core's cache. A BLAS is then up to twice as fast, and its call no longer counts."""
+    return all(inputs * outputs <= _MOST_WEIGHTS for inputs, outputs in pairwise(architecture.widths))
 
 
 class CompiledLayers:

@@ -8,7 +8,7 @@ from torch import Tensor
 from qsweep.rl import native
 from qsweep.rl.native import Array
 from qsweep.rl.networks.architecture import Architecture
-from qsweep.rl.networks.dense import CompiledLayers
+from qsweep.rl.networks.dense import CompiledLayers, fits_cache
 from qsweep.rl.networks.parameters import views
 from qsweep.rl.networks.sparse import SparseConvolutions
 from qsweep.rl.networks.stem import Mode, Stem, Vectors
@@ -27,7 +27,7 @@ class Network:
             self.stem = (StockConvolutions if stock else SparseConvolutions)(architecture, tensors, slopes)
         self.layers: StockLayers | CompiledLayers = (
             StockLayers(architecture, tensors, slopes)
-            if stock
+            if stock or not fits_cache(architecture)
             else CompiledLayers(architecture, weights.numpy(), None if gradients is None else gradients.numpy())
         )
         self.dueling: Array | None = None

@@ -1,4 +1,4 @@
-"""The layers on a GPU, in torch's own operations.
+"""Layers in torch's own operations: all of them on a GPU, and large dense ones on a CPU.
 
 Convolutions are products of image patches, differentiated by autograd. cuDNN is not used, because those of its kernels
 that repeat exactly are several times slower on layers this small.
@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from qsweep.rl import native
 from qsweep.rl.native import Array
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.networks.stem import Mode, Vectors
@@ -77,17 +78,18 @@ class StockLayers:
         *self.hidden, self.head = ((tensors[f"{name}.weight"], tensors[f"{name}.bias"]) for name in names)
         self.slopes = [(gradients[f"{name}.weight"], gradients[f"{name}.bias"]) for name in names if gradients]
 
-    def forward(self, x: Array, mode: Mode) -> Tensor:
-        activations = [x]
+    def forward(self, x: Array, mode: Mode) -> Array:
+        activations = [x := torch.as_tensor(x)]
         for weight, bias in self.hidden:
             x = F.leaky_relu_(torch.baddbmm(bias, x, weight), self.leak)
             activations.append(x)
         if mode is Mode.LEARN:
             self.activations = activations
         weight, bias = self.head
-        return torch.baddbmm(bias, weight, x.mT)
+        return native.view(torch.baddbmm(bias, weight, x.mT))
 
-    def backward(self, g: Array, to_inputs: bool) -> Tensor:
+    def backward(self, g: Array, to_inputs: bool) -> Array:
+        g = torch.as_tensor(g)
         weight_slope, bias_slope = self.slopes[-1]
         torch.bmm(g, self.activations[-1], out=weight_slope)
         torch.sum(g, 2, keepdim=True, out=bias_slope)
@@ -99,4 +101,4 @@ class StockLayers:
             torch.sum(g, 1, keepdim=True, out=bias_slope)
             if i or to_inputs:
                 g = torch.bmm(g, self.hidden[i][0].mT)
-        return g
+        return native.view(g)
