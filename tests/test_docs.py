@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 from qsweep.rl.config import Config
+from qsweep.sweeps.plan import plan
 from qsweep.sweeps.preset_files import PRESETS
-from qsweep.sweeps.space import grid, probes
+from qsweep.sweeps.space import probes
 from qsweep.sweeps.spec import load_spec
 from qsweep.sweeps.yaml_text import parse_yaml
 
@@ -31,7 +32,9 @@ def test_every_setting_is_listed_with_its_default_and_meaning():
 
 def test_every_preset_is_listed_with_its_size():
     listed = {cells[1].strip(" `"): cells[2].strip() for cells in (row.split("|") for row in rows("spec.md"))}
-    assert {name: listed.get(name) for name in PRESETS} == {name: str(len(grid(load_spec(name)))) for name in PRESETS}
+    assert {name: listed.get(name) for name in PRESETS} == {
+        name: str(plan(load_spec(name), here=False).configurations) for name in PRESETS
+    }
 
 
 def test_the_example_specs_are_valid():
