@@ -1,25 +1,40 @@
-"""The floating-point operations that a configuration needs when nothing is skipped."""
+"""The floating-point operations of a network's products, for one update of one seed and the actions before it."""
 
 import itertools
 
+import numpy as np
+
 from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import describe
+from qsweep.rl.learner import Learner
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.observations import stored_shape
 
 
-def operations(config: Config, components: int) -> int:
-    """For one update of one seed and the actions before it: the network's products alone, zeros included."""
-    layers = _products(config, components)
+def dense_operations(config: Config) -> float:
+    """With nothing skipped."""
+    game = describe(config)
+    network = Architecture(config, stored_shape(config, game.shape, config.pca_components or 0), game.actions)
+    return _operations(network, [conv.output_side**2 * conv.kernel**2 for conv in network.convolutions])
+
+
+def made_operations(learner: Learner) -> float:
+    """Without what the convolutions skip, on a batch from the learner's replay as it stands."""
+    network, size = learner.architecture, learner.config.batch_size
+    if not network.convolutions:
+        return _operations(network, [])
+    batch = learner.actor.replay.sample(np.random.default_rng(0).random((len(learner.seeds), size)), 1.0)
+    counts = [[links.counts.sum() for links, _ in seed.plan] for seed in learner.agent.online.stem.read(batch.states)]
+    return _operations(network, (np.mean(counts, axis=0) / size).tolist())
+
+
+def _operations(network: Architecture, taps: list[float]) -> float:
+    """`taps`: how often each convolution applies one tap of its kernel to a state."""
+    config = network.config
+    layers = [count * conv.inputs * conv.outputs for count, conv in zip(taps, network.convolutions, strict=True)]
+    layers += [inputs * outputs for inputs, outputs in itertools.pairwise(network.widths)]
     forward = sum(layers)
     backward = 2 * forward - layers[0]  # the input needs no gradient
     on_next_states = 2 if config.kind.double else 1
     acting = config.update_every * (2 if config.twins else 1)
     return 2 * (config.batch_size * ((1 + on_next_states) * forward + backward) + acting * forward)
-
-
-def _products(config: Config, components: int) -> list[int]:
-    game = describe(config)
-    network = Architecture(config, stored_shape(config, game.shape, components), game.actions)
-    convolutions = [c.output_side**2 * c.kernel**2 * c.inputs * c.outputs for c in network.convolutions]
-    return convolutions + [inputs * outputs for inputs, outputs in itertools.pairwise(network.widths)]

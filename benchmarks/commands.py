@@ -16,6 +16,7 @@ import numpy as np
 import psutil
 
 from benchmarks.machine import hardware, print_table
+from benchmarks.rows import GAMES
 
 PCA = ["model=DQN-PCA", "pca_components=32"]
 
@@ -101,43 +102,46 @@ def overhead(updates: int) -> None:
     print(hardware("ray"))
 
 
-def _largest(command: Command) -> int:
-    """The resident memory of the command's largest process that trains."""
-    sizes = [0]
+def _largest(command: Command) -> tuple[int, int]:
+    """The resident memory of the command's largest process that trains, and the part that is not libraries' files."""
+    sizes = [(0, 0)]
     with suppress(psutil.Error):
         driver = psutil.Process(command.process.pid)
         actors = [child for child in driver.children(recursive=True) if child.name().startswith("ray::")]
-        sizes += [process.memory_info().rss for process in actors or [driver]]
+        sizes += [(held.rss, held.rss - held.shared) for held in map(psutil.Process.memory_info, actors or [driver])]
     return max(sizes)
 
 
 def memory(scale: float) -> None:
     def row(name: str, command: Command, out: Path) -> list[object]:
-        sizes, first = [], None
+        sizes, training = [], False
         for _ in command.watch(0.2):
-            if first is None and any(run["updates"] for run in _runs(out)):
-                first = len(sizes)
-            sizes.append(_largest(command) / 1e6)
-        training = sizes[first:]
-        return [name, f"{max(training):.0f}", *(f"{training[len(training) * at // 100]:.0f}" for at in (25, 50, 90))]
+            if training := training or any(run["updates"] for run in _runs(out)):
+                sizes.append(_largest(command))
+        figures = [*max(sizes), *(sizes[len(sizes) * at // 100][0] for at in (25, 50, 90))]
+        return [name, *(f"{size / 1e6:.0f}" for size in figures)]
 
     def train(name: str, settings: Sequence[str], updates: int, seeds: int) -> list[object]:
         out, updates = Path(scratch, f"{name}-{updates}-{seeds}"), round(updates * scale)
         command = Command("train", *settings, f"updates={updates}", "--seeds", seeds, "--out", out)
         return row(f"{name}, {seeds} x {updates:,} updates", command, out)
 
+    def in_one_actor(name: str, settings: Sequence[str], seeds: int) -> list[object]:
+        folder = Path(scratch, name)
+        return row(name, sweep(folder, [*settings, "resources.cpus=2"], seeds), folder / "out")
+
     def rows() -> Iterator[list[object]]:
-        yield train("DDQN-PCA on CartPole", [], 10_000, 5)
-        yield train("DDQN-PCA on Acrobot", ["env=acrobot"], 5000, 5)
+        for game, components in GAMES.items():
+            settings = [f"env={game}", f"pca_components={components}"]
+            yield train(f"DDQN-PCA on {game}", settings, 3000, 5)  # 2,500 updates fill the replay
+            yield in_one_actor(f"{game} in a Ray worker", [*settings, f"updates={round(3000 * scale)}"], 5)
         for seeds in (1, 5):
-            yield train("DDQN-GS on Acrobot", ["model=DDQN-GS", "env=acrobot"], 3000, seeds)  # 2,500 fill the replay
-        yield train("DQN-PCA on CartPole", PCA, 1_000_000, 1)
+            yield train("DDQN-GS on acrobot", ["model=DDQN-GS", "env=acrobot"], 3000, seeds)
+        yield train("DQN-PCA on cartpole, one layer of 32", [*PCA, "layers=32"], 1_000_000, 1)
         trials = round(200 * scale)
-        settings = [*PCA, "updates=500", "lr={loguniform: [1e-4, 1e-2]}", "search.method=random"]
-        folder = Path(scratch, "actor")
-        command = sweep(folder, [*settings, f"search.samples={trials}", "scheduler.grace=499", "resources.cpus=2"], 3)
-        yield row(f"{trials} trials in one actor", command, folder / "out")
+        search = ["lr={loguniform: [1e-4, 1e-2]}", "search.method=random", f"search.samples={trials}"]
+        yield in_one_actor(f"{trials} trials in one worker", [*PCA, "updates=300", *search], 3)
 
     with TemporaryDirectory() as scratch:
-        print_table(["Resident MB", "Peak", "At 25% of the time", "At 50%", "At 90%"], rows())
+        print_table(["Resident MB", "Peak", "Of that, its own", "At 25% of the time", "At 50%", "At 90%"], rows())
     print(hardware("ray"))

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from benchmarks import peer
-from benchmarks.arithmetic import operations
+from benchmarks.arithmetic import dense_operations, made_operations
 from benchmarks.machine import hardware, print_table, sgemm_rate
-from benchmarks.rates import basis_for, ours, rates
+from benchmarks.rates import Ours, basis_for, rates
 from benchmarks.rows import BESIDE_PEER, GAMES, SURVEY, chosen
 from qsweep.rl.config import Config
 from qsweep.rl.sampling import fit_basis
@@ -27,29 +27,31 @@ def _beside_peer(name: str, config: Config, seconds: float, sgemm: float) -> Ite
     seed_counts = [1] if config.is_atari else [1, 5]
     renderers = [False, True] if not config.is_atari else [] if config.kind.uses_pca else [False]
     peers = [partial(peer.learn, peer.dqn(config, basis_for(config), compiled)) for compiled in renderers]
-    measured = rates([*peers, *(ours(config, seeds) for seeds in seed_counts)], seconds)
+    measured = rates([*peers, *(Ours(config, seeds) for seeds in seed_counts)], seconds)
     for seeds, rate in zip(seed_counts, measured[len(peers) :], strict=True):
         cells = [cell for other in measured[: len(peers)] for cell in (f"{other:,.0f}", f"{rate / other:.1f}x")]
         yield [name, seeds, f"{rate:,.0f}", *cells, *[""] * (4 - len(cells)), _share(config, rate, sgemm)]
 
 
 def _share(config: Config, rate: float, sgemm: float) -> str:
-    return f"{rate * operations(config, config.pca_components or 0) / sgemm:.0%}"
+    return f"{rate * dense_operations(config) / sgemm:.0%}"
 
 
 def survey(words: Sequence[str], seconds: float) -> None:
     rows, sgemm = chosen(SURVEY, words), sgemm_rate()
 
     def line(name: str, config: Config) -> list[object]:
-        one, five = rates([ours(config, 1), ours(config, 5)], seconds)
-        megaflops = operations(config, config.pca_components or 0) / 1e6
-        return [name, f"{one:,.0f}", f"{five:,.0f}", f"{megaflops:,.0f}", _share(config, five, sgemm)]
+        one, five = rates([Ours(config, 1), stacked := Ours(config, 5)], seconds)
+        dense, made = dense_operations(config), made_operations(stacked.learner)
+        numbers = one, five, dense / 1e6, made / 1e6
+        return [name, *(f"{number:,.0f}" for number in numbers), f"{five * made / sgemm:.0%}"]
 
-    print_table(["Row", "1 seed", "5 seeds", "MFLOP an update", "Share of sgemm"], (line(*row) for row in rows.items()))
+    header = ["Row", "1 seed", "5 seeds", "Dense MFLOP an update", "MFLOP made", "Those made, as a share of sgemm"]
+    print_table(header, (line(*row) for row in rows.items()))
     if not words:
         fits = [Config(env=game) for game in GAMES] + [Config(env="acrobot", pca_states=10_000)]
         print_table(["PCA fit", "States", "Components", "CPU seconds"], map(_fit, [*fits, BESIDE_PEER["atari-pca"]]))
-    print(hardware(), f"Sgemm: {sgemm / 1e9:.0f} GFLOP/s.", _METHOD, _SHARE)
+    print(hardware(), f"Sgemm: {sgemm / 1e9:.0f} GFLOP/s.", _METHOD)
 
 
 def _fit(config: Config) -> list[object]:
@@ -66,7 +68,7 @@ def rllib(words: Sequence[str], seconds: float) -> None:
         if config.kind.convolves or config.is_atari:
             raise ValueError(f"{name}: RLlib is timed on the pca and state rows only")
         basis = basis_for(config)
-        contenders = [ours(config, 5), partial(peer.learn, peer.dqn(config, basis)), rllib_peer.dqn(config, basis)]
+        contenders = [Ours(config, 5), partial(peer.learn, peer.dqn(config, basis)), rllib_peer.dqn(config, basis)]
         return [name, *(f"{rate:,.0f}" for rate in rates(contenders, seconds))]
 
     rows = chosen(BESIDE_PEER, words or ["pca-cartpole", "state-cartpole"])

@@ -8,7 +8,7 @@ from functools import cache
 from qsweep.pca.basis import Basis
 from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import is_compiled
-from qsweep.rl.runs import start
+from qsweep.rl.learner import Learner
 from qsweep.rl.sampling import fit_basis
 
 Contender = Callable[[int], int]  # asked for some updates of each seed, it returns how many it made in all
@@ -26,21 +26,20 @@ def _fitted(env: str, observation: str, frame_skip: int, components: int | None)
     return fit_basis(Config(env=env, observation=observation, frame_skip=frame_skip, pca_components=components))
 
 
-def ours(config: Config, seeds: int) -> Contender:
-    # By its first update, the agent is as greedy as the peer's, and replay is past the size of the core's caches.
-    # Under gymnasium's renderer neither shows, and the wait would be long.
-    actions = 2000 if is_compiled(config) or config.is_atari else 0
-    config = Config.from_settings(config.settings | {"updates": 10**9, "learning_starts": actions})
-    run = start(config, range(seeds), basis_for(config))
+class Ours:
+    def __init__(self, config: Config, seeds: int) -> None:
+        # By its first update, the agent is as greedy as the peer's, and replay is past the size of the core's caches.
+        # Under gymnasium's renderer neither shows, and the wait would be long.
+        actions = 2000 if is_compiled(config) or config.is_atari else 0
+        config = Config.from_settings(config.settings | {"updates": 10**9, "learning_starts": actions})
+        self.learner = Learner(config, range(seeds), basis_for(config))
 
-    def advance(updates: int) -> int:
-        before = run.position
-        run.advance(before + updates)
-        if any(update is not None for update in run.diverged):
-            raise ValueError(f"{config.model} diverged on {config.env}, so its timing is void")
-        return (run.position - before) * seeds
-
-    return advance
+    def __call__(self, updates: int) -> int:
+        learner, before = self.learner, self.learner.position
+        learner.advance(before + updates)
+        if not learner.playing.all():
+            raise ValueError(f"{learner.config.model} diverged on {learner.config.env}, so its timing is void")
+        return (learner.position - before) * len(learner.seeds)
 
 
 def rates(contenders: Sequence[Contender], seconds: float) -> list[float]:
