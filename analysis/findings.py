@@ -8,8 +8,9 @@ from qsweep.analysis.glm import Model
 from qsweep.analysis.ranking import Entry
 from qsweep.analysis.statistics import LEVEL
 from qsweep.analysis.study import Study
-from qsweep.analysis.values import counted, is_number, listed, show
+from qsweep.analysis.values import is_number, listed, show
 from qsweep.rl.config import Config
+from qsweep.sweeps.wording import counted
 
 EDGE = 0.1
 """The share of a sampled range, at either end, that counts as its edge."""

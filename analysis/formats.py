@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from qsweep.analysis.values import is_number, show
+from qsweep.sweeps.wording import printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,11 +57,6 @@ class Table:
 def score_text(value: float) -> str:
     """Two decimals, as the paper prints them, unless they would hide the number or run very long."""
     return f"{value:.2f}" if value == 0 or 0.095 <= abs(value) < 1e9 else f"{value:.3g}"
-
-
-def printable(text: str) -> str:
-    """`text` on one line, with nothing that a terminal would obey."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 _STYLES: dict[str, Callable[[Any], str]] = {

@@ -11,7 +11,8 @@ from qsweep.analysis.linear import Fit, fit
 from qsweep.analysis.ranking import counted_score, lowest
 from qsweep.analysis.runs import CUT, Run
 from qsweep.analysis.study import Study
-from qsweep.analysis.values import counted, known_name, listed
+from qsweep.analysis.values import known_name, listed
+from qsweep.sweeps.wording import counted
 
 _COLUMNS = [
     *map(Column, ("env", "factor", "level", "reference")),

@@ -9,7 +9,8 @@ import numpy as np
 
 from qsweep.analysis.runs import Scale
 from qsweep.analysis.statistics import LEVEL
-from qsweep.analysis.values import counted, is_number, levels, listed, show
+from qsweep.analysis.values import is_number, levels, listed, show
+from qsweep.sweeps.wording import counted
 
 MOST_TERMS = 2000
 

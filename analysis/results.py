@@ -16,7 +16,8 @@ from qsweep.analysis.runs import Kind, Run, Sweep, readable_logs
 from qsweep.analysis.study import Study, Where
 from qsweep.analysis.tables import heading, ranking_table, run_row
 from qsweep.analysis.terminal import as_text, terminal_width
-from qsweep.analysis.values import counted, known_name
+from qsweep.analysis.values import known_name
+from qsweep.sweeps.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -126,13 +127,10 @@ class Results:
 
         return write_report(self.study(where, window), Path(out), figures)
 
-    def best(self, env: str | None = None) -> dict[str, Run]:
-        """For each environment that has one, the best finished run of the best finished configuration.
-
-        Its policy is `run.sweep.storage.read(f"{run.name}/policy.pt")`.
-        """
+    def best(self, where: Where | None = None) -> dict[str, Run]:
+        """For each environment that has one, the best run of the best finished configuration that learns."""
         best = {}
-        for name, ranking in self.study({"env": env} if env else None).rankings.items():
-            if ranking[0].tier == 0:
-                best[name] = rank_runs(ranking[0].runs + ranking[0].confirm_runs)[0]
+        for env, ranking in self.study(where).rankings.items():
+            if entry := next((entry for entry in ranking if entry.tier == 0 and entry.runs[0].learns), None):
+                best[env] = rank_runs(entry.runs + entry.confirm_runs)[0]
         return best

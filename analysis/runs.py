@@ -18,7 +18,6 @@ Kind = Literal["episodes", "evaluations", "metrics"]
 NO_LOG = np.empty((0, 3))
 LOST = ("diverged", "failed", "unreadable", "empty")
 CUT = ("pruned", "stopped")
-WAITING = ("running", "pending", "unfinished")
 
 
 class Scale(NamedTuple):

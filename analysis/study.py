@@ -8,8 +8,9 @@ from typing import Any
 from qsweep.analysis.ranking import Entry, rank_configurations
 from qsweep.analysis.runs import Run, Scale, Sweep
 from qsweep.analysis.scoring import WINDOWS, scored
-from qsweep.analysis.values import UNRECORDED, counted, known_name, levels, listed, matches, show
+from qsweep.analysis.values import UNRECORDED, known_name, levels, listed, matches, show
 from qsweep.sweeps.objective import MEASURES
+from qsweep.sweeps.wording import counted
 
 Where = Mapping[str, Any]
 """A value, or a list of values, for each of some settings."""

@@ -8,7 +8,8 @@ from qsweep.analysis.ranking import Entry, rank_runs
 from qsweep.analysis.runs import LOST, Run
 from qsweep.analysis.statistics import interval, iqm
 from qsweep.analysis.study import Study
-from qsweep.analysis.values import counted, known_name
+from qsweep.analysis.values import known_name
+from qsweep.sweeps.wording import counted
 
 _SPREAD = ("std", "max", "min")
 _CONFIRMED = ("confirmed", "confirmed_low", "confirmed_high")

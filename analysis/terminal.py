@@ -5,7 +5,8 @@ import textwrap
 from dataclasses import dataclass
 from itertools import groupby
 
-from qsweep.analysis.formats import Column, Row, Table, printable
+from qsweep.analysis.formats import Column, Row, Table
+from qsweep.sweeps.wording import printable
 
 _INTERVALS = {"ci_low": "ci_high", "confirmed_low": "confirmed_high"}
 _TITLES = {"rank": "#", "tied": "", "ci_low": "95% interval", "confirmed_low": "95% interval"}

@@ -41,10 +41,6 @@ def describe(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={show(value)}" for name, value in settings.items() if value is not None)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def listed(words: Iterable[str]) -> str:
     *most, last = words
     return f"{', '.join(most)} and {last}" if most else last

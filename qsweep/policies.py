@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from qsweep.analysis.formats import Column, Row, Table
-from qsweep.analysis.ranking import rank_runs
 from qsweep.analysis.results import Results, load
 from qsweep.analysis.statistics import interval
 from qsweep.rl.games.catalog import describe, is_compiled
@@ -54,13 +53,8 @@ def saved_policies(source: str | os.PathLike[str] | Results, where: Mapping[str,
                 raise ValueError(f"{location} is one run, so there is nothing to choose from")
             return [_one_run(location)]
         source = load(source)
-    found = []
-    for ranking in source.study(where).rankings.values():
-        for entry in ranking:
-            if entry.tier == 0 and entry.runs[0].learns:
-                run = rank_runs(entry.runs + entry.confirm_runs)[0]
-                found.append(_read(run.sweep.storage.location, f"{run.name}/policy.pt", in_sweep=True))
-                break
+    best = source.best(where).values()
+    found = [_read(run.sweep.storage.location, f"{run.name}/policy.pt", in_sweep=True) for run in best]
     if not found:
         raise ValueError("there is no policy yet: no configuration that learns has finished all its seeds")
     return found

@@ -23,10 +23,11 @@ from qsweep.sweeps.directory import (
 )
 from qsweep.sweeps.division import basis_id, confirm_seeds, divide, unfinished
 from qsweep.sweeps.job import Job, Report
+from qsweep.sweeps.labels import board_folder
 from qsweep.sweeps.recorder import Recorder
 from qsweep.sweeps.search import Search, searches
 from qsweep.sweeps.spec import Spec
-from qsweep.sweeps.standing import FINAL, Standing, board_folder
+from qsweep.sweeps.standing import FINAL, Standing
 from qsweep.sweeps.storage import StorageError
 
 DEATHS = 5

@@ -1,5 +1,6 @@
 """The values that one setting can take in a spec: one, a list, or a range."""
 
+import json
 import math
 import random
 import reprlib
@@ -55,6 +56,9 @@ class Range:
 
 
 Dimension = list[Any] | Range
+
+identity = json.JSONEncoder(sort_keys=True).encode
+"""Text that is equal for equal values, lists and mappings among them. Ids are made from it, so it must not change."""
 
 
 def unknown(key: str, known: Iterable[str], what: str) -> ValueError:

@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import json
 import math
 import re
 
@@ -10,17 +9,19 @@ from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import basis_settings
 from qsweep.rl.memory import trial_bytes
 from qsweep.sweeps.asha import rungs
+from qsweep.sweeps.dimensions import identity
 from qsweep.sweeps.directory import FIRST_CONFIRM_SEED
 from qsweep.sweeps.job import Job
+from qsweep.sweeps.labels import varied
 from qsweep.sweeps.spec import Spec
-from qsweep.sweeps.standing import FINAL, Standing, varied
+from qsweep.sweeps.standing import FINAL, Standing
 
 SMALL_BYTES = 1 << 30
 
 
 def basis_id(config: Config) -> str | None:
     settings = basis_settings(config)
-    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10] if settings else None
+    return hashlib.sha256(identity(settings).encode()).hexdigest()[:10] if settings else None
 
 
 def confirm_seeds(spec: Spec) -> range:

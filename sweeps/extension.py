@@ -1,14 +1,13 @@
 """Which directory a sweep goes to: a new one, or one that holds the same sweep or a part of it."""
 
 import itertools
-import json
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
 from typing import Any
 
-from qsweep.sweeps.dimensions import Dimension, Range
+from qsweep.sweeps.dimensions import Dimension, Range, identity
 from qsweep.sweeps.directory import FORMAT, MANIFEST, Directory, to_json
 from qsweep.sweeps.lock import LOCK
 from qsweep.sweeps.space import probes
@@ -97,8 +96,4 @@ def _covers(wide: Dimension, narrow: Dimension) -> bool:
     if isinstance(wide, Range):
         ends = [narrow.low, narrow.high] if isinstance(narrow, Range) else narrow
         return all(end is not None and wide.low <= end <= wide.high for end in ends)
-    return not isinstance(narrow, Range) and set(map(_text, narrow)) <= set(map(_text, wide))
-
-
-def _text(value: Any) -> str:
-    return json.dumps(value, sort_keys=True)
+    return not isinstance(narrow, Range) and set(map(identity, narrow)) <= set(map(identity, wide))

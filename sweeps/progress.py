@@ -14,7 +14,8 @@ from rich.text import Text
 
 from qsweep.sweeps.agenda import Agenda
 from qsweep.sweeps.division import confirm_seeds
-from qsweep.sweeps.standing import label, printable
+from qsweep.sweeps.labels import label
+from qsweep.sweeps.wording import printable, printable_lines
 
 _REDRAW_SECONDS = 0.5
 _LINE_SECONDS = 30.0  # where stderr is a file or a pipe
@@ -31,7 +32,7 @@ class Progress:
         self._failures = 0
 
     def note(self, text: str) -> None:
-        self._console.print(printable(text), soft_wrap=True)
+        self._console.print(printable_lines(text), soft_wrap=True)
 
     @contextmanager
     def showing(self, agenda: Agenda) -> Iterator[None]:
@@ -87,7 +88,8 @@ class Progress:
         elif not self._first:
             parts.append("starting")
         elif done > self._first[1] and now - self._first[0] > 2:
-            parts.append(f"{_clock(left * (now - self._first[0]) / (done - self._first[1]))} left")
+            bound = "at most " if agenda.spec.scheduler else ""  # what ASHA will cut is still counted
+            parts.append(f"{bound}{_clock(left * (now - self._first[0]) / (done - self._first[1]))} left")
         if any(contest.candidates and not contest.decided for contest in agenda.contests.values()):
             parts.append("confirming")
         return share, ", ".join(parts)

@@ -21,6 +21,7 @@ from qsweep.sweeps.progress import Progress
 from qsweep.sweeps.recorder import Recorder
 from qsweep.sweeps.spec import Spec, load_spec
 from qsweep.sweeps.storage import StorageError
+from qsweep.sweeps.wording import counted
 
 CHECKPOINT_SECONDS = 45.0
 
@@ -107,8 +108,8 @@ def _in_process(agenda: Agenda, terms: Terms, token: str, progress: Progress) ->
 
 
 def _opening(agenda: Agenda, location: str) -> str:
-    spec, count = agenda.spec, agenda.planned
-    size = f"{count:,} configuration{'s' * (count != 1)} of {spec.seeds} seed{'s' * (spec.seeds != 1)}"
+    spec = agenda.spec
+    size = f"{counted(agenda.planned, 'configuration')} of {counted(spec.seeds, 'seed')}"
     return f"{spec.name}: {size}, in {location}" + (f" ({agenda.settled:,} already done)" if agenda.settled else "")
 
 

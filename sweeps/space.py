@@ -3,18 +3,16 @@
 import base64
 import hashlib
 import itertools
-import json
 import math
 import random
 from collections.abc import Collection, Iterator
 from typing import Any
 
 from qsweep.rl.config import Config
-from qsweep.sweeps.dimensions import Dimension, Range
+from qsweep.sweeps.dimensions import Dimension, Range, identity
 from qsweep.sweeps.spec import Spec
 
 _PROBES = 1000
-_encode = json.JSONEncoder(sort_keys=True).encode
 
 
 def config_id(config: Config, swept: Collection[str] = ()) -> str:
@@ -23,7 +21,7 @@ def config_id(config: Config, swept: Collection[str] = ()) -> str:
     The device counts only if it is among `swept`: a sweep can move between a GPU and a CPU.
     """
     changed = config.model_dump(exclude_defaults=True, exclude=None if "device" in swept else {"device"})
-    return base64.b32encode(hashlib.sha256(_encode(changed).encode()).digest()[:10]).decode()[:10].lower()
+    return base64.b32encode(hashlib.sha256(identity(changed).encode()).digest()[:10]).decode()[:10].lower()
 
 
 def grid(spec: Spec) -> list[Config]:
@@ -72,6 +70,6 @@ def _distinct(spec: Spec, points: Iterator[dict[str, Any]]) -> Iterator[Config]:
     seen = set()
     for point in points:
         config = spec.config(point)
-        if (identity := _encode([getattr(config, name) for name in point])) not in seen:
-            seen.add(identity)
+        if (key := identity([getattr(config, name) for name in point])) not in seen:
+            seen.add(key)
             yield config

@@ -1,13 +1,12 @@
-"""What the driver remembers of a trial, and how trials are named and ranked."""
+"""What the driver remembers of a trial, and how trials are ranked."""
 
-import json
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from qsweep.rl.config import Config
 from qsweep.sweeps.directory import Rung, Status, Trial
+from qsweep.sweeps.labels import board_folder
 from qsweep.sweeps.objective import mean_over_seeds
 from qsweep.sweeps.space import config_id
 from qsweep.sweeps.spec import Spec
@@ -79,34 +78,3 @@ def ranked(trials: Iterable[Standing], seeds: range) -> list[Standing]:
 def work(config: Config) -> float:
     """A rough cost of one run, for the time left. A convolutional update costs about ten of an MLP's."""
     return config.budget * (10 if config.kind.convolves else 1)
-
-
-def varied(spec: Spec, settings: dict[str, Any]) -> dict[str, Any]:
-    """The swept settings that apply, as numbers, booleans and text."""
-    return {name: _flat(settings[name]) for name in spec.space if settings.get(name) is not None}
-
-
-def label(spec: Spec, settings: dict[str, Any]) -> str:
-    shown = varied(spec, settings)
-    shown.pop("env", None)
-    return ", ".join(f"{name}={value}" for name, value in shown.items()) or settings["model"]
-
-
-def board_folder(spec: Spec, config: Config, trial: str) -> str:
-    settings = " ".join(map(file_name, label(spec, config.settings).split(", ")))[:200]
-    return f"tensorboard/{file_name(config.env)}/{settings} {trial}"
-
-
-def file_name(text: str) -> str:
-    return re.sub(r"[^\w.,=+-]|^\.", "_", text, flags=re.ASCII)[:200]
-
-
-def _flat(value: Any) -> Any:
-    if isinstance(value, list):
-        return "-".join(map(str, value)) or "none"
-    return json.dumps(value, sort_keys=True) if isinstance(value, dict) else value
-
-
-def printable(text: str) -> str:
-    """Text from a spec or an error, with nothing that a terminal would obey."""
-    return "".join(char if char.isprintable() or char == "\n" else "?" for char in text)

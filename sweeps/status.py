@@ -5,9 +5,11 @@ from typing import get_args
 
 from qsweep.sweeps.directory import Directory, Status, Trial
 from qsweep.sweeps.division import confirm_seeds
+from qsweep.sweeps.labels import label
 from qsweep.sweeps.lock import is_live
 from qsweep.sweeps.spec import Spec, load_spec
-from qsweep.sweeps.standing import Standing, label, printable, ranked
+from qsweep.sweeps.standing import Standing, ranked
+from qsweep.sweeps.wording import printable_lines
 
 _ERRORS_SHOWN = 10
 
@@ -36,7 +38,7 @@ def describe_sweep(location: str) -> str:
         *(("failed", f"{trial}: {error}") for trial, error in list(failed.items())[:_ERRORS_SHOWN]),
         *(("unreadable", name) for name in damaged),
     ]
-    return printable("\n".join(f"{name + ':':<14}{value}" for name, value in rows))
+    return printable_lines("\n".join(f"{name + ':':<14}{value}" for name, value in rows))
 
 
 def _seen(status: Status, live: bool) -> Status:

@@ -1,7 +1,6 @@
 """Optuna's tree-structured Parzen estimator over one environment. Its history is rebuilt from the directory."""
 
 import itertools
-import json
 import statistics
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +9,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from qsweep.sweeps.dimensions import Dimension, Range
+from qsweep.sweeps.dimensions import Dimension, Range, identity
 from qsweep.sweeps.search import PATIENCE
 from qsweep.sweeps.space import dimensions, probes, random_points
 from qsweep.sweeps.spec import Spec
@@ -91,12 +90,8 @@ class Tpe:
             if isinstance(values, Range):
                 params[name] = point[name]
             else:
-                params[name] = list(map(_text, values)).index(_text(point[name]))
+                params[name] = list(map(identity, values)).index(identity(point[name]))
         return params
-
-
-def _text(value: Any) -> str:
-    return json.dumps(value, sort_keys=True)
 
 
 def _distribution(values: Dimension) -> BaseDistribution:

@@ -5,8 +5,9 @@ from typing import Any
 import yaml
 
 from qsweep.sweeps.division import confirm_seeds
+from qsweep.sweeps.labels import file_name
 from qsweep.sweeps.spec import Spec
-from qsweep.sweeps.standing import Standing, file_name, ranked
+from qsweep.sweeps.standing import Standing, ranked
 
 
 def candidates(spec: Spec, trials: list[Standing]) -> list[Standing]:

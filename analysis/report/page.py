@@ -12,15 +12,16 @@ import matplotlib.style
 import yaml
 
 from qsweep.analysis import findings, pruning
-from qsweep.analysis.formats import Column, printable, score_text
+from qsweep.analysis.formats import Column, score_text
 from qsweep.analysis.glm import models
 from qsweep.analysis.report.gallery import FILE_FORMATS, Gallery
 from qsweep.analysis.report.sections import TOP, Section
 from qsweep.analysis.report.style import RC
 from qsweep.analysis.runs import LOST, Sweep
 from qsweep.analysis.study import Study
-from qsweep.analysis.values import counted, known_name, levels, show
+from qsweep.analysis.values import known_name, levels, show
 from qsweep.sweeps.storage import Folder
+from qsweep.sweeps.wording import counted, printable
 
 
 def write_report(study: Study, out: Path, figures: str | None = None) -> Path:

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from qsweep.analysis.formats import printable
+from qsweep.sweeps.wording import printable
 
 WIDTH = 10.0  # inches
 BEST, BLUE, GREY, INK, PALE = "#d55e00", "#0072b2", "#9aa3ad", "#1f2933", "#f3f5f7"

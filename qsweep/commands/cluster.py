@@ -11,6 +11,7 @@ import typer
 
 from qsweep.cluster.access import JOBS_PORT, PORT, token_source
 from qsweep.cluster.node import LOOPBACK, Node
+from qsweep.sweeps.wording import printable
 
 if TYPE_CHECKING:
     from qsweep.cluster.jobs import Job, Jobs
@@ -52,7 +53,7 @@ def _say(text: str) -> None:
 
 
 def _table(rows: list[list[str]]) -> None:
-    rows = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
+    rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,3 +1,5 @@
+"""`qsweep pca`: fit a basis, and draw it."""
+
 import re
 from pathlib import Path
 from typing import Annotated

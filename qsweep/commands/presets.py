@@ -1,3 +1,5 @@
+"""`qsweep presets`."""
+
 from typing import Annotated
 
 import typer

@@ -116,8 +116,9 @@ def format_name(word: str) -> str:
 
 
 def print_table(result: "Table", form: str) -> None:
-    from qsweep.analysis.formats import FORMATS, printable
+    from qsweep.analysis.formats import FORMATS
     from qsweep.analysis.terminal import as_text, terminal_width
+    from qsweep.sweeps.wording import printable
 
     if form == "text":
         print(as_text(result, terminal_width()))

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from qsweep.sweeps.wording import counted
+
 if TYPE_CHECKING:
     from qsweep.sweeps.runner import Outcome
 
@@ -99,6 +101,6 @@ def _conclude(outcome: "Outcome") -> None:
     print(file=sys.stderr)
     print(load(outcome.location).text())
     if outcome.failed:
-        trials = f"{outcome.failed:,} trial{'s' * (outcome.failed > 1)}"
+        trials = counted(outcome.failed, "trial")
         print(f"\nerror: {trials} failed. `qsweep status` shows why. To try again: {again}", file=sys.stderr)
         raise typer.Exit(1)
