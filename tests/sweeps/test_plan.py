@@ -4,7 +4,6 @@ import pytest
 
 from qsweep.sweeps.plan import plan
 from qsweep.sweeps.preset_files import PRESETS
-from qsweep.sweeps.space import grid
 from qsweep.sweeps.spec import load_spec
 
 COUNTS = {
@@ -24,7 +23,7 @@ def test_the_papers_grids_have_their_sizes(preset):
 
 
 def test_every_preset_expands():
-    sizes = {name: len(grid(load_spec(name))) for name in PRESETS}
+    sizes = {name: plan(load_spec(name), here=False).configurations for name in PRESETS}
     assert sizes["sprague"] == 24 * 3
     assert min(sizes.values()) >= 1
 
