@@ -79,6 +79,11 @@ def finished_files():
     return stamps
 
 
+def heed_ctrl_c():
+    """Tests that run in a shell's background inherit an ignored SIGINT, and would pass it on."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 class Command:
     """`qsweep ...` in a process group of its own, as a shell would start it."""
 
@@ -87,7 +92,9 @@ class Command:
         env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")} | env
         command = [*prefix, sys.executable, "-P", "-m", "qsweep", *map(str, arguments)]
         with self._out.open("w") as out, self._err.open("w") as err:
-            self.process = psutil.Popen(command, cwd=folder, env=env, stdout=out, stderr=err, start_new_session=True)
+            self.process = psutil.Popen(
+                command, cwd=folder, env=env, stdout=out, stderr=err, start_new_session=True, preexec_fn=heed_ctrl_c
+            )
         self.family = {self.process}
 
     @property
