@@ -6,7 +6,7 @@ from typing import NamedTuple
 from qsweep.rl.config import Config
 
 MINI_KERNEL = 4
-_ALIGNMENT = 16  # floats: a cache line
+_ALIGNMENT = 16  # floats: a cache line, so that BLAS rounds alike wherever a seed's row lies
 
 
 class Convolution(NamedTuple):
@@ -49,9 +49,9 @@ class Architecture:
             self._add_layer(f"conv{i}", (conv.kernel**2, conv.inputs, conv.outputs), (conv.outputs,), conv.outputs)
             if config.batch_norm:
                 self._add(f"conv{i}.norm", (2, conv.outputs))  # gain, shift
-        for i, (inputs, outputs) in enumerate(zip(self.widths[:-2], self.widths[1:-1], strict=True)):
-            self._add_layer(f"dense{i}", (inputs, outputs), (1, outputs), outputs)
-        # The head is transposed: a row for each output.
+        for name, inputs, outputs in zip(self.dense[:-1], self.widths[:-2], hidden, strict=True):
+            self._add_layer(name, (inputs, outputs), (1, outputs), outputs)
+        # Transposed, because BLAS is five times slower when a product's rows are as short as the list of actions.
         self._add_layer("head", (self.widths[-1], self.widths[-2]), (self.widths[-1], 1), self.widths[-1])
         self.trainable = self.size
         if config.batch_norm:

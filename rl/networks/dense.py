@@ -23,13 +23,11 @@ class CompiledLayers:
         self.weights, self.gradients, self.leak = weights, gradients, architecture.config.leak
         slices, widths = architecture.slices, architecture.widths
         # For each layer: where its weight and bias start, its weight's shape, the outputs before it, and its own.
-        self.layers = np.array(
-            [
-                (weight.start, slices[f"{name}.bias"].start, *weight.shape, sum(widths[1 : i + 1]), widths[i + 1])
-                for i, name in enumerate(architecture.dense)
-                for weight in [slices[f"{name}.weight"]]
-            ]
-        )
+        layers = []
+        for i, name in enumerate(architecture.dense):
+            weight, bias = slices[f"{name}.weight"], slices[f"{name}.bias"]
+            layers.append((weight.start, bias.start, *weight.shape, sum(widths[1 : i + 1]), widths[i + 1]))
+        self.layers = np.array(layers)
 
     def forward(self, x: np.ndarray, mode: Mode) -> np.ndarray:
         q, outputs = _forward(self.weights, self.layers, self.leak, x, mode is Mode.LEARN)

@@ -1,6 +1,6 @@
 """The matrix product of the dense layers on a CPU.
 
-At these sizes a BLAS spends a third of its time on being called and on packing both operands. This packs only one.
+At these sizes a BLAS loses much of its rate to being called and to packing both operands. This packs only one.
 Each sum runs in one order, so no result depends on where its operands lie in memory.
 """
 
