@@ -12,7 +12,7 @@ from qsweep.analysis.curves import rolling
 from qsweep.analysis.glm import glm_table, models
 from qsweep.analysis.layouts.detect import read_sweep
 from qsweep.analysis.ranking import rank_runs
-from qsweep.analysis.runs import Kind, Run, Sweep, readable_logs
+from qsweep.analysis.runs import Kind, Run, Sweep, readable_logs, tell_apart
 from qsweep.analysis.study import Study, Where
 from qsweep.analysis.tables import heading, ranking_table, run_row
 from qsweep.analysis.terminal import as_text, terminal_width
@@ -34,7 +34,9 @@ def load(*directories: str | os.PathLike[str], metric: str | None = None) -> "Re
     """Read sweep directories, Ge and Ouyang's logs, or Ray Tune experiments, whose column to rank is `metric`."""
     if not directories:
         raise ValueError("load needs a directory")
-    return Results([read_sweep(directory, metric) for directory in directories])
+    sweeps = [read_sweep(directory, metric) for directory in directories]
+    tell_apart(sweeps)
+    return Results(sweeps)
 
 
 class Results:

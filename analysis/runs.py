@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import count, groupby
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -90,7 +90,8 @@ class Sweep(ABC):
 
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
-        self.name = storage.location.partition("?")[0].rstrip("/").rpartition("/")[2]
+        self.folders = tuple(storage.location.partition("?")[0].rstrip("/").split("/"))
+        self.name = self.folders[-1]
         self.runs: list[Run] = []
         self.notes: list[str] = []
         self.scales: dict[str, Scale] = {}
@@ -114,6 +115,15 @@ class Sweep(ABC):
                 raise
             except OSError as error:
                 yield error
+
+
+def tell_apart(sweeps: Sequence[Sweep]) -> None:
+    """Sweeps that share a name are called by their folders instead: the fewest last ones that differ."""
+    places = {sweep.folders for sweep in sweeps}
+    if len({sweep.name for sweep in sweeps}) < len(places):
+        depth = next(depth for depth in count(1) if len({place[-depth:] for place in places}) == len(places))
+        for sweep in sweeps:
+            sweep.name = "/".join(sweep.folders[-depth:])
 
 
 def logs(runs: Sequence[Run], kind: Kind) -> Iterator[np.ndarray | Exception]:

@@ -161,6 +161,18 @@ def test_directories_combine_and_a_repeated_run_counts_once(sweep):
         load(first.path, other.path).table()
 
 
+@pytest.mark.parametrize("folders", [["rates", "rates-2"], ["old/rates", "new/rates"]])
+def test_sweeps_of_one_name_are_called_by_their_folders(sweep, tmp_path, folders):
+    for seed, folder in enumerate(folders):
+        writer = sweep("rates")
+        writer.seeds({"lr": 0.1}, [5 - seed], first=seed)
+        (tmp_path / "runs" / folder).parent.mkdir(parents=True, exist_ok=True)
+        writer.path.rename(tmp_path / "runs" / folder)
+    runs = load(*(tmp_path / "runs" / folder for folder in folders)).runs
+    assert runs["sweep"].tolist() == folders
+    assert all((tmp_path / "runs" / run / "run.json").is_file() for run in runs["run"])
+
+
 def test_curves_carry_the_rolling_mean_of_five_percent(sweep):
     writer = sweep()
     writer.run({"loss": "MSE"}, range(100))
