@@ -37,4 +37,5 @@ def _operations(network: Architecture, taps: list[float]) -> float:
     backward = 2 * forward - layers[0]  # the input needs no gradient
     on_next_states = 2 if config.kind.double else 1
     acting = config.update_every * (2 if config.twins else 1)
-    return 2 * (config.batch_size * ((1 + on_next_states) * forward + backward) + acting * forward)
+    measuring = sum(layers[: len(taps)]) if config.batch_norm and (config.twins or config.target_update) else 0
+    return 2 * (config.batch_size * ((1 + on_next_states) * forward + measuring + backward) + acting * forward)

@@ -70,10 +70,14 @@ class Agent:
 
     def _update(self, states: Any, next_states: Any, actions: Array, returns: Array, plan: Array) -> Array:
         rewards, discounts, importance = returns[0], returns[1], returns[2]
-        valuing = (self.other or self.online)(next_states, Mode.VALUE)
-        choosing = self.online(next_states, Mode.VALUE) if self.config.kind.double else valuing
         taken = self._actions == actions
         q = td.pick(self.online(states, Mode.LEARN), taken)
+        # Batch norm scales the next states as it does the states. Scaled by their own statistics, they would be valued
+        # by another function than the one that learns, and Q-values would grow without bound.
+        if self.other and self.config.batch_norm:
+            self.other.stem.forward(states, Mode.MEASURE)
+        valuing = (self.other or self.online)(next_states, Mode.VALUE)
+        choosing = self.online(next_states, Mode.VALUE) if self.config.kind.double else valuing
         errors = q - td.target(rewards, discounts, choosing, valuing, self._actions)
         losses, slopes = td.LOSSES[self.config.loss](errors)
         self._losses += losses * importance

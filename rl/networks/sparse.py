@@ -33,12 +33,13 @@ class _Layer:
         self.normalises = "norm" in tensors
         identity = np.repeat(np.array([[1], [0], [0], [1 - kernels.NORM_EPSILON]], np.float32), outputs, axis=1)
         self.norm, self.running = tensors.get("norm", identity[:2]), tensors.get("running", identity[2:])
+        self.measured = self.running
 
     def forward(self, x: np.ndarray, links: maps.Links, layout: maps.Layout, mode: Mode) -> np.ndarray:
         z = kernels.convolve(x, links, layout, self.weight, self.bias, self.lanes)
-        statistics = self.running
-        if self.normalises and mode is not Mode.ACT:
-            statistics = kernels.moments(z, layout, self.running, mode is Mode.LEARN, self.lanes)
+        if self.normalises and mode in (Mode.MEASURE, Mode.LEARN):
+            self.measured = kernels.moments(z, layout, self.running, mode is Mode.LEARN, self.lanes)
+        statistics = self.running if mode is Mode.ACT else self.measured
         if mode is Mode.LEARN:
             self.kept = x, z, statistics, links, layout
         return kernels.activate(z, layout, statistics, self.norm, self.leak, not self.last, self.lanes)

@@ -13,8 +13,9 @@ class Mode(Enum):
     """What a forward pass is for. Batch norm is the only layer that cares."""
 
     ACT = "the running statistics"
-    VALUE = "the batch's statistics"
-    LEARN = "the batch's statistics, which the running ones follow; `backward` may come next"
+    MEASURE = "the batch's statistics"
+    LEARN = "the batch's statistics, which the running ones follow; `backward` may come later"
+    VALUE = "the statistics of the last batch that was measured or learnt"
 
 
 class Stem(Protocol):

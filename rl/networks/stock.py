@@ -27,6 +27,7 @@ class StockConvolutions(Vectors):
         self.architecture, self.storage = architecture, storage(architecture.config)
         self.gradients = {name: view for name, view in gradients.items() if name.startswith("conv")}
         self.tensors = {name: view.detach().requires_grad_(name in self.gradients) for name, view in tensors.items()}
+        self.measured: dict[str, Tensor] = {}
 
     def _blocks(self, inputs: Tensor) -> Tensor:
         """(seeds, batch, window * pixels) to (seeds, batch, y, x, channels), as `Architecture` describes."""
@@ -38,10 +39,13 @@ class StockConvolutions(Vectors):
 
     def _normalise(self, x: Tensor, name: str, mode: Mode) -> Tensor:
         running = self.tensors[f"{name}.running"]
-        mean, variance = statistics = running.transpose(0, 1).flatten(1).clone()
+        statistics = self.measured[name] if mode is Mode.VALUE else running.transpose(0, 1).flatten(1).clone()
         gain, shift = self.tensors[f"{name}.norm"].transpose(0, 1).flatten(1)
         columns = x.movedim(0, 3)  # a seed's channels count as channels of their own
-        y = F.batch_norm(columns.reshape(-1, len(mean)), mean, variance, gain, shift, training=mode is not Mode.ACT)
+        rows, measures = columns.reshape(-1, len(gain)), mode in (Mode.MEASURE, Mode.LEARN)
+        y = F.batch_norm(rows, statistics[0], statistics[1], gain, shift, training=measures)
+        if measures:
+            self.measured[name] = torch.stack(torch.var_mean(rows.detach(), 0, correction=0)[::-1])
         if mode is Mode.LEARN:
             running.data.copy_(statistics.unflatten(1, (len(running), -1)).transpose(0, 1))
         return y.view(columns.shape).movedim(3, 0)

@@ -128,6 +128,12 @@ def test_it_learns_and_so_does_the_saved_policy(model, updates):
         assert np.mean(policy.play(20, 0.05, seed=0), 0)[0] > 25
 
 
+@pytest.mark.parametrize("model", ["DQN-GS", "DDQN-GS"])
+def test_batch_norm_does_not_drive_q_values_past_what_the_game_can_pay(model):
+    (log,) = finish(begin([0], model=model, updates=3000))
+    assert max(sample_q for _, _, sample_q, _, _ in log.metrics) < 3 / (1 - 0.99)
+
+
 def test_a_policy_acts_on_frames_as_the_learner_does():
     run = begin([0], history=3, epsilon_start=0, epsilon_end=0, update_every=1, updates=1, batch_size=4)
     finish(run)

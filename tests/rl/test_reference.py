@@ -87,15 +87,28 @@ def dense(architecture, states, seed):
     return x.diff(dim=1) if config.kind.input == "image" and config.observation == "pixels" else x
 
 
+def next_values(network, states, following):
+    """Batch norm takes its statistics from the states alone."""
+
+    def measure(norm, inputs):
+        norm.running_var, norm.running_mean = torch.var_mean(inputs[0][: len(states)], (0, 2, 3), correction=0)
+
+    network = copy.deepcopy(network).eval()
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.register_forward_pre_hook(measure)
+    return network(torch.cat([states, following]))[len(states) :]
+
+
 def plain_loss(architecture, online, other, batch, seed):
     config = architecture.config
     rewards, discounts, weights = torch.tensor(batch.returns[:, seed, 0]).double()
-    with torch.no_grad():  # on copies, so that the running statistics follow only the states that are learnt
-        following = dense(architecture, batch.next_states, seed)
-        valued = copy.deepcopy(other or online)(following)
-        chosen = (copy.deepcopy(online)(following) if config.kind.double else valued).argmax(1)
+    states, following = dense(architecture, batch.states, seed), dense(architecture, batch.next_states, seed)
+    with torch.no_grad():
+        valued = next_values(other or online, states, following)
+        chosen = (next_values(online, states, following) if config.kind.double else valued).argmax(1)
     rows = range(len(rewards))
-    q = online(dense(architecture, batch.states, seed))[rows, batch.actions[seed, 0]]
+    q = online(states)[rows, batch.actions[seed, 0]]
     loss = {"Huber": nn.HuberLoss, "MSE": nn.MSELoss}[config.loss](reduction="none")
     return (weights * loss(q, rewards + discounts * valued[rows, chosen])).mean()
 
