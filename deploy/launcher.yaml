@@ -2,9 +2,9 @@
 # root of this repository:
 #
 #   pip wheel --no-deps --wheel-dir dist .
-#   ray up deploy/launcher.yaml
+#   ray up --disable-usage-stats deploy/launcher.yaml
 #
-# `ray up` and `ray down` run `ray stop`, which ends every Ray of that user on these machines.
+# `ray up` and `ray down` run `ray stop` on the head, which ends every Ray of that user there.
 cluster_name: qsweep
 auth_mode: token
 
@@ -30,12 +30,16 @@ setup_commands:
   # The launcher and each job look for ray and python on the PATH.
   - grep -qs qsweep/venv ~/.bashrc || echo 'PATH=~/qsweep/venv/bin:$PATH' >>~/.bashrc
 
+# Left to itself, `ray start` finds its address by connecting to a public resolver. So the head is given the address at
+# which SSH reached it, and qsweep starts the workers: `ray start` refuses to, under the variable that stops the search.
+# Ray 2.61's second autoscaler takes a local head for a worker, and so starts one worker too few.
 head_start_ray_commands:
   - ray stop
   - >-
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 RAY_enable_autoscaler_v2=0
     RAY_JOB_STOP_WAIT_TIME_S=60 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/
-    ray start --head --port=6379 --disable-usage-stats --object-store-memory=134217728
-    --autoscaling-config=~/ray_bootstrap_config.yaml
+    ray start --head --node-ip-address=$(echo $SSH_CONNECTION | cut -d " " -f 3) --port=6379 --disable-usage-stats
+    --object-store-memory=134217728 --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
-  - ray stop
-  - ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats --object-store-memory=134217728
+  - qsweep cluster down
+  - qsweep cluster join $RAY_HEAD_IP:6379
