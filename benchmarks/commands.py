@@ -99,7 +99,23 @@ def overhead(updates: int) -> None:
         ["A trial of 5 seeds", "`train`, s", "`run`, s", "Overhead"],
         ([name, f"{train:.1f}", f"{run:.1f}", f"{run / train - 1:+.1%}"] for name, (train, run) in rows.items()),
     )
+    print(f"While a trial trains, the driver and Ray's node use {_bystanders(updates, cores[0]):.1%} as much CPU time.")
     print(hardware("ray"))
+
+
+def _bystanders(updates: int, core: int) -> float:
+    """The CPU time of a sweep's other processes over its worker's, which the machine's drift hardly moves."""
+    samples = []
+    with TemporaryDirectory() as scratch:
+        command = sweep(Path(scratch, "run"), [*PCA, f"updates={updates}"], 5, core)
+        driver = psutil.Process(command.process.pid)
+        for _ in command.watch(1.0):
+            if any(0 < run["updates"] < 0.9 * updates for run in _runs(Path(scratch, "run", "out"))):
+                samples.append({each: sum(each.cpu_times()[:2]) for each in [driver, *driver.children(recursive=True)]})
+    if len(samples) < 2:
+        raise SystemExit(f"{updates:,} updates end too soon to be watched")
+    *others, worker = sorted(seconds - samples[0].get(each, 0.0) for each, seconds in samples[-1].items())
+    return sum(others) / worker
 
 
 def _largest(command: Command) -> tuple[int, int]:
