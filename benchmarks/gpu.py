@@ -58,6 +58,8 @@ def breakout(seeds: int) -> Learner:
 
 
 def main() -> None:
+    if not torch.cuda.is_available():
+        raise SystemExit("this benchmark needs an NVIDIA GPU, and a build of torch with CUDA")
     torch.set_num_threads(1)
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}. Sprague's network on Breakout, batch 32.\n")
     print("| Seeds | Eager torch, µs | Graph, µs a seed | Speed-up | With sampling and copies | Whole loop |")
