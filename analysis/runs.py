@@ -93,13 +93,16 @@ class Sweep(ABC):
         self.folders = tuple(storage.location.partition("?")[0].rstrip("/").split("/"))
         self.name = self.folders[-1]
         self.runs: list[Run] = []
-        self.notes: list[str] = []
         self.scales: dict[str, Scale] = {}
         self.manifest: dict[str, Any] = {}
 
     @property
     def spec(self) -> dict[str, Any]:
         return self.manifest.get("spec", {})
+
+    def notes(self) -> list[str]:
+        """Footnotes on the directory itself, under the name that it has by now."""
+        return []
 
     @abstractmethod
     def logs(self, runs: Sequence[Run], kind: Kind) -> Iterator[np.ndarray | Exception]:

@@ -27,7 +27,7 @@ class Study:
         if not window and any(sweep.measure != self.measure for sweep in sweeps):
             measures = listed(f"{sweep.measure} in {sweep.name}" for sweep in sweeps)
             raise ValueError(f"the objectives differ: {measures}. Score all alike with --window second-half or all")
-        self.notes = [note for sweep in sweeps for note in sweep.notes]
+        self.notes = [note for sweep in sweeps for note in sweep.notes()]
         self.scales: dict[str, Scale] = {}
         for sweep in sweeps:
             for name, scale in sweep.scales.items():

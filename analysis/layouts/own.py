@@ -52,12 +52,17 @@ class OwnSweep(Sweep):
         self.trials = {trial.id: trial for trial in directory.trials(damaged)}
         unreadable = set(damaged)
         self.runs = [run for trial in self.trials.values() for run in self._runs(trial, unreadable)]
-        self.notes += [f"Cannot read {name} in {self.name}." for name in damaged if not name.endswith("run.json")]
-        if any(run.status == "running" for run in self.runs) and not is_live(self.storage):
-            self.notes.append(f"{self.name} was interrupted, and nothing in it is running. Go on with qsweep resume.")
-        left_out = sum(name.endswith("trial.json") for name in damaged)
+        self._damaged = [name for name in damaged if not name.endswith("run.json")]
+        self._interrupted = any(run.status == "running" for run in self.runs) and not is_live(self.storage)
+
+    def notes(self) -> list[str]:
+        notes = [f"Cannot read {name} in {self.name}." for name in self._damaged]
+        if self._interrupted:
+            notes.append(f"{self.name} was interrupted, and nothing in it is running. Go on with qsweep resume.")
+        left_out = sum(name.endswith("trial.json") for name in self._damaged)
         if (waiting := self._planned - len(self.trials) - left_out) > 0:
-            self.notes.append(f"Not started yet in {self.name}: {counted(waiting, 'configuration')}.")
+            notes.append(f"Not started yet in {self.name}: {counted(waiting, 'configuration')}.")
+        return notes
 
     def _read_spec(self) -> None:
         self._seeds, self._planned = int(self.spec.get("seeds", 0)), int(self.manifest.get("planned", 0))

@@ -166,10 +166,13 @@ def test_sweeps_of_one_name_are_called_by_their_folders(sweep, tmp_path, folders
     for seed, folder in enumerate(folders):
         writer = sweep("rates")
         writer.seeds({"lr": 0.1}, [5 - seed], first=seed)
+        (writer.path / "sweep.json").write_text(json.dumps(writer.manifest | {"planned": 2}))
         (tmp_path / "runs" / folder).parent.mkdir(parents=True, exist_ok=True)
         writer.path.rename(tmp_path / "runs" / folder)
-    runs = load(*(tmp_path / "runs" / folder for folder in folders)).runs
+    results = load(*(tmp_path / "runs" / folder for folder in folders))
+    runs = results.runs
     assert runs["sweep"].tolist() == folders
+    assert all(f"Not started yet in {folder}: 1 configuration." in results.text() for folder in folders)
     assert all((tmp_path / "runs" / run / "run.json").is_file() for run in runs["run"])
 
 
