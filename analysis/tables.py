@@ -90,8 +90,9 @@ def _config_layout(study: Study) -> tuple[list[str], list[str]]:
         notes.append("confirmed: the score on fresh seeds. mean: on the tuning seeds, which flatter the best rows.")
     if any(entry.tied for entry in entries):
         notes.append(f"{TIED} cannot be told from the first row.")
-    elif entries and all(len(entry.runs) == 1 for entry in entries):
-        notes.append("One seed gives no interval, so no row can be told from another. Add seeds.")
+    elif all(len(entry.runs) == 1 for entry in entries) and any(len(entry.confirmed) < 2 for entry in entries):
+        row = "unconfirmed row" if any(len(entry.confirmed) > 1 for entry in entries) else "row"
+        notes.append(f"One seed gives no interval, so no {row} can be told from another. Add seeds.")
     if any(run.status in LOST for run in study.runs):
         notes.append("A seed that diverged, failed or left no score counts as the lowest score of its environment.")
     return names, notes + _unfinished(study.runs)

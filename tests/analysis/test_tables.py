@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 
 import pytest
@@ -89,6 +90,18 @@ def test_the_confirmed_score_leads_and_decides(sweep):
     assert list(table).index("confirmed_low") < list(table).index("mean")
     assert results.best()["CartPole-v0"].name == "trials/t1/seed-1"
     assert results.glm()["n"][0] == 8
+
+
+@pytest.mark.parametrize(
+    ("rows", "confirmed", "untested"), [(2, 0, ["no row"]), (2, 1, ["no unconfirmed row"]), (2, 2, []), (1, 1, [])]
+)
+def test_only_rows_without_fresh_seeds_are_said_to_need_seeds(sweep, rows, confirmed, untested):
+    writer = sweep()
+    for index, score in enumerate([90, 10][:rows]):
+        writer.seeds({"lr": 1 / score}, [score])
+        if index < confirmed:
+            writer.seeds({"lr": 1 / score}, [score - 1, score, score + 1], first=FRESH)
+    assert re.findall("no interval, so (.+) can be told", load(writer.path).text()) == untested
 
 
 def test_a_confirmed_winner_does_not_outrank_a_better_one_from_another_sweep(sweep):
