@@ -15,13 +15,10 @@ drills: .venv/installed-dev
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks
 
-# mypy reads the folders as they are installed: inside one package.
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf build/typed && mkdir -p build/typed && cp -r qsweep build/typed/
-	cp -r analysis sweeps cluster rl pca build/typed/qsweep/
-	$(BIN)/mypy build/typed/qsweep
+	$(BIN)/mypy --package qsweep
 
 .venv/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -11,7 +11,7 @@ FOLDERS = ["qsweep", "analysis", "sweeps", "cluster", "rl", "pca"]
 def test_the_wheel_holds_every_file_inside_one_package(tmp_path):
     source = tmp_path / "source"
     for folder in FOLDERS:
-        shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(ROOT / folder, source / folder, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
     expected = {
         "qsweep/" + path.relative_to(source).as_posix().removeprefix("qsweep/")
         for path in source.rglob("*")
