@@ -7,7 +7,7 @@ import numpy as np
 from qsweep.analysis.ranking import Entry
 from qsweep.analysis.runs import Run, readable_logs
 from qsweep.analysis.study import Study
-from qsweep.sweeps.objective import second_half
+from qsweep.sweeps.search.objective import second_half
 
 SHARE_OF_BEST_GAIN = 0.2
 _EARLY_EPISODES = 10

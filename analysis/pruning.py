@@ -11,8 +11,8 @@ from qsweep.analysis.ranking import Entry
 from qsweep.analysis.runs import Run, readable_logs
 from qsweep.analysis.statistics import interval, rank_correlation
 from qsweep.analysis.study import Study
-from qsweep.sweeps import asha
-from qsweep.sweeps.objective import mean_over_seeds, score
+from qsweep.sweeps.search import asha
+from qsweep.sweeps.search.objective import mean_over_seeds, score
 
 ORDERS = 50
 REDUCTION = 3

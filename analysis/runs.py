@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from qsweep.sweeps.storage import Storage, StorageError
+from qsweep.sweeps.store.storage import Storage, StorageError
 
 Kind = Literal["episodes", "evaluations", "metrics"]
 """A log is an (n, 3) array: update, return, length; update, return, episodes; or update, loss, sample Q."""

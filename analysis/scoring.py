@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from qsweep.analysis.runs import NO_LOG, Run, Summary, logs
-from qsweep.sweeps.objective import score, second_half
+from qsweep.sweeps.search.objective import score, second_half
 
 WINDOWS = ("second-half", "all")
 TESTED = ("evaluation", "best-evaluation")

@@ -9,7 +9,7 @@ from qsweep.analysis.ranking import Entry, rank_configurations
 from qsweep.analysis.runs import Run, Scale, Sweep
 from qsweep.analysis.scoring import WINDOWS, scored
 from qsweep.analysis.values import UNRECORDED, known_name, levels, listed, matches, show
-from qsweep.sweeps.objective import MEASURES
+from qsweep.sweeps.search.objective import MEASURES
 from qsweep.sweeps.wording import counted
 
 Where = Mapping[str, Any]

@@ -14,9 +14,9 @@ import typer
 
 from benchmarks.machine import hardware, print_table
 from qsweep.rl.config import COMPILED_GAMES
-from qsweep.sweeps.directory import COLUMNS, FORMAT, MANIFEST, run_folder, to_json
-from qsweep.sweeps.space import config_id, grid
-from qsweep.sweeps.spec import load_spec
+from qsweep.sweeps.spec.schema import load_spec
+from qsweep.sweeps.spec.space import config_id, grid
+from qsweep.sweeps.store.directory import COLUMNS, FORMAT, MANIFEST, run_folder, to_json
 
 SEEDS = 5
 EPISODES = 2000

@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 
 from qsweep.analysis.results import load
-from qsweep.sweeps.asha import replay
-from qsweep.sweeps.directory import Directory, run_folder
-from qsweep.sweeps.objective import mean_over_seeds, score
 from qsweep.sweeps.runner import run_sweep
-from qsweep.sweeps.spec import load_spec
+from qsweep.sweeps.search.asha import replay
+from qsweep.sweeps.search.objective import mean_over_seeds, score
+from qsweep.sweeps.spec.schema import load_spec
+from qsweep.sweeps.store.directory import Directory, run_folder
 
 UPDATES, SEEDS = 10_000, 3
 GRID = {

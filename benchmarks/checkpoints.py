@@ -9,9 +9,9 @@ from benchmarks.machine import hardware, print_table
 from qsweep.rl.config import Config
 from qsweep.rl.runs import start
 from qsweep.rl.sampling import fit_basis
-from qsweep.sweeps.checkpoints import Checkpoints
 from qsweep.sweeps.runner import CHECKPOINT_SECONDS
-from qsweep.sweeps.storage import Folder
+from qsweep.sweeps.store.storage import Folder
+from qsweep.sweeps.worker.checkpoints import Checkpoints
 
 SEEDS = 5
 TRIALS = [("DDQN-PCA", "CartPole-v0"), ("DDQN-PCA", "Acrobot-v1"), ("DDQN-GS", "Acrobot-v1")]

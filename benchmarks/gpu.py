@@ -10,7 +10,7 @@ from torch import nn
 from qsweep.rl.config import Config
 from qsweep.rl.learner import Learner
 from qsweep.rl.replay import gather
-from qsweep.sweeps.spec import load_spec
+from qsweep.sweeps.spec.schema import load_spec
 
 
 def microseconds(step: Callable[[], object], count: int) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from qsweep.rl.config import Config
-from qsweep.sweeps.spec import load_spec
+from qsweep.sweeps.spec.schema import load_spec
 
 GAMES = {"cartpole": 32, "mountaincar": 96, "acrobot": 320}  # components
 

@@ -22,10 +22,10 @@ import psutil
 
 from qsweep.cluster.access import environment, write_token
 from qsweep.cluster.node import Node, Plan, private_folder
-from qsweep.sweeps.agenda import Agenda
-from qsweep.sweeps.job import Job, Report
+from qsweep.sweeps.driver.job_queue import Agenda
 from qsweep.sweeps.runner import run_sweep
-from qsweep.sweeps.spec import load_spec
+from qsweep.sweeps.spec.schema import load_spec
+from qsweep.sweeps.worker.job import Job, Report
 
 UPDATES = 30_000  # of each run in the quick start's grid, for `cores`: minutes, so that start-up is a small part
 # It sleeps, so that two cores can carry many workers. Its episodes last 10 steps.

@@ -13,8 +13,8 @@ from qsweep.cluster.connection import connect
 from qsweep.pca.basis import Basis
 from qsweep.rl.config import Config
 from qsweep.rl.sampling import fit_basis
-from qsweep.sweeps.space import grid
-from qsweep.sweeps.spec import load_spec
+from qsweep.sweeps.spec.schema import load_spec
+from qsweep.sweeps.spec.space import grid
 
 _SEEDS = 3
 _GRID = ["model=DQN-PCA", "env=cartpole,mountaincar,acrobot", "lr=0.001,0.0005", "gamma=0.97,0.99", "loss=huber,mse"]

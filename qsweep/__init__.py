@@ -36,7 +36,7 @@ def run(
     the same with Python values: `run("quickstart", lr=[1e-3, 1e-4], seeds=5)`.
     """
     from qsweep.sweeps.runner import run_sweep
-    from qsweep.sweeps.spec import load_spec
+    from qsweep.sweeps.spec.schema import load_spec
 
     written = [f"{name}={json.dumps(value, default=_listed, ensure_ascii=False)}" for name, value in settings.items()]
     outcome = run_sweep(load_spec(spec, [*overrides, *written]), out and os.fspath(out), address, quiet=quiet)

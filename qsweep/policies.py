@@ -15,8 +15,8 @@ from qsweep.analysis.formats import Column, Row, Table
 from qsweep.analysis.results import Results, load
 from qsweep.analysis.statistics import interval
 from qsweep.rl.games.catalog import describe, is_compiled
-from qsweep.sweeps.own_games import use_games
-from qsweep.sweeps.storage import open_storage
+from qsweep.sweeps.spec.user_code import use_games
+from qsweep.sweeps.store.storage import open_storage
 
 if TYPE_CHECKING:
     from qsweep.rl.policy import Policy

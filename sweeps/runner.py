@@ -10,18 +10,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from qsweep.cluster.connection import connect
-from qsweep.sweeps.agenda import Agenda
-from qsweep.sweeps.directory import Directory
-from qsweep.sweeps.extension import check_directory, choose_directory, write_manifest
-from qsweep.sweeps.job import Terms
-from qsweep.sweeps.lock import locked, probe
-from qsweep.sweeps.own_games import use_games
-from qsweep.sweeps.plan import plan
-from qsweep.sweeps.progress import Progress
-from qsweep.sweeps.recorder import Recorder
-from qsweep.sweeps.spec import Spec, load_spec
-from qsweep.sweeps.storage import StorageError
+from qsweep.sweeps.driver.estimate import plan
+from qsweep.sweeps.driver.extension import check_directory, choose_directory, write_manifest
+from qsweep.sweeps.driver.job_queue import Agenda
+from qsweep.sweeps.driver.progress import Progress
+from qsweep.sweeps.spec.schema import Spec, load_spec
+from qsweep.sweeps.spec.user_code import use_games
+from qsweep.sweeps.store.directory import Directory
+from qsweep.sweeps.store.lock import locked, probe
+from qsweep.sweeps.store.recorder import Recorder
+from qsweep.sweeps.store.storage import StorageError
 from qsweep.sweeps.wording import counted
+from qsweep.sweeps.worker.job import Terms
 
 CHECKPOINT_SECONDS = 45.0
 
@@ -91,14 +91,14 @@ def _run(spec: Spec, out: str | os.PathLike[str] | None, engine: Engine, here: b
 def _on_ray(address: str | None, agenda: Agenda, terms: Terms, token: str, progress: Progress) -> None:
     with connect(address) as cluster:
         from qsweep.cluster.preflight import Preflight
-        from qsweep.sweeps.tuning import tune_agenda
+        from qsweep.sweeps.tune.adapter import tune_agenda
 
         checks = Preflight(cluster, partial(probe, terms.location, token), progress.note)
         tune_agenda(agenda, terms, cluster, checks, progress.show)
 
 
 def _in_process(agenda: Agenda, terms: Terms, token: str, progress: Progress) -> None:
-    from qsweep.sweeps.training import Training
+    from qsweep.sweeps.worker.training import Training
 
     while job := agenda.next_job(cores=1):
         training = Training(job, terms)

@@ -3,12 +3,12 @@
 from collections import Counter
 from typing import get_args
 
-from qsweep.sweeps.directory import Directory, Status, Trial
-from qsweep.sweeps.division import confirm_seeds
-from qsweep.sweeps.labels import label
-from qsweep.sweeps.lock import is_live
-from qsweep.sweeps.spec import Spec, load_spec
-from qsweep.sweeps.standing import Standing, ranked
+from qsweep.sweeps.driver.division import confirm_seeds
+from qsweep.sweeps.driver.trial import Standing, ranked
+from qsweep.sweeps.spec.labels import label
+from qsweep.sweeps.spec.schema import Spec, load_spec
+from qsweep.sweeps.store.directory import Directory, Status, Trial
+from qsweep.sweeps.store.lock import is_live
 from qsweep.sweeps.wording import printable_lines
 
 _ERRORS_SHOWN = 10

@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 
 from qsweep.rl.config import Config
-from qsweep.sweeps.plan import plan
-from qsweep.sweeps.preset_files import PRESETS
-from qsweep.sweeps.space import probes
-from qsweep.sweeps.spec import load_spec
-from qsweep.sweeps.yaml_text import parse_yaml
+from qsweep.sweeps.driver.estimate import plan
+from qsweep.sweeps.spec.preset_files import PRESETS
+from qsweep.sweeps.spec.schema import load_spec
+from qsweep.sweeps.spec.space import probes
+from qsweep.sweeps.spec.yaml_text import parse_yaml
 
 DOCS = Path(__file__).parent.parent / "docs"
 

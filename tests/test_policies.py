@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import qsweep
 from qsweep.cli import app
 from qsweep.sweeps.runner import run_in_process
-from qsweep.sweeps.spec import load_spec
+from qsweep.sweeps.spec.schema import load_spec
 
 RANDOM_ON_CARTPOLE = 16.5
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import qsweep
-from qsweep.sweeps.directory import Directory
 from qsweep.sweeps.runner import run_in_process
-from qsweep.sweeps.spec import load_spec
-from qsweep.sweeps.training import Training
+from qsweep.sweeps.spec.schema import load_spec
+from qsweep.sweeps.store.directory import Directory
+from qsweep.sweeps.worker.training import Training
 
 FINISHED, STOPPED = "lttf65bsc7", "4kxsgrmcuh"
 

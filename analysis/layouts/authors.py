@@ -9,7 +9,7 @@ import numpy as np
 
 from qsweep.analysis.runs import NO_LOG, Kind, Run, Sweep, whole_lines
 from qsweep.analysis.values import model_name
-from qsweep.sweeps.storage import Storage
+from qsweep.sweeps.store.storage import Storage
 
 FILE = re.compile(
     r"(?P<folder>(?:.*/)?)(?P<prefix>(?P<game>[A-Za-z]+)_(?P<model>[^/]+)_(?P<agent>EpsilonGreedy|Random))"

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from qsweep.analysis.runs import NO_LOG, whole_lines
-from qsweep.sweeps.directory import COLUMNS
+from qsweep.sweeps.store.directory import COLUMNS
 
 _BATCH_BYTES = 8 << 20
 _WHOLE_NUMBERS = ("update", "length", "episodes")

@@ -7,7 +7,7 @@ from pathlib import Path
 from qsweep.analysis.layouts.authors import AuthorsSweep
 from qsweep.analysis.layouts.tune import PARAMS, TuneSweep
 from qsweep.analysis.runs import Sweep
-from qsweep.sweeps.directory import MANIFEST, Directory
+from qsweep.sweeps.store.directory import MANIFEST, Directory
 
 
 def read_sweep(location: str | os.PathLike[str], metric: str | None = None) -> Sweep:

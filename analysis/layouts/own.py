@@ -9,10 +9,10 @@ import numpy as np
 from qsweep.analysis.layouts.columns import parse_logs
 from qsweep.analysis.runs import Kind, Run, Scale, Sweep
 from qsweep.analysis.values import frozen, is_number
-from qsweep.sweeps.directory import Directory, Trial, pending_run, run_folder
-from qsweep.sweeps.lock import is_live
-from qsweep.sweeps.objective import MEASURES
-from qsweep.sweeps.storage import Folder
+from qsweep.sweeps.search.objective import MEASURES
+from qsweep.sweeps.store.directory import Directory, Trial, pending_run, run_folder
+from qsweep.sweeps.store.lock import is_live
+from qsweep.sweeps.store.storage import Folder
 from qsweep.sweeps.wording import counted
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from qsweep.analysis.runs import NO_LOG, Kind, Run, Scale, Sweep, whole_lines
 from qsweep.analysis.values import frozen, is_number
 from qsweep.rl.spelling import suggestion
-from qsweep.sweeps.storage import Storage
+from qsweep.sweeps.store.storage import Storage
 
 PARAMS = "params.json"
 _BOOKKEEPING = ("time", "config/", "pid", "training_iteration", "iterations_since_restore")

@@ -20,7 +20,7 @@ from qsweep.analysis.report.style import RC
 from qsweep.analysis.runs import LOST, Sweep
 from qsweep.analysis.study import Study
 from qsweep.analysis.values import known_name, levels, show
-from qsweep.sweeps.storage import Folder
+from qsweep.sweeps.store.storage import Folder
 from qsweep.sweeps.wording import counted, printable
 
 

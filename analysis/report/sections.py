@@ -24,7 +24,7 @@ from qsweep.analysis.study import Study
 from qsweep.analysis.tables import entry_row, run_row
 from qsweep.analysis.values import describe
 from qsweep.pca.basis import Basis
-from qsweep.sweeps.directory import basis_file
+from qsweep.sweeps.store.directory import basis_file
 
 TOP = 15
 MOST_ROWS = 1000

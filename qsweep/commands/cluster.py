@@ -167,10 +167,10 @@ def _pack(source: str, overrides: list[str] | None, seeds: int | None, out: str 
     import yaml
 
     from qsweep.cluster.parcel import SPEC_FILE, Parcel
-    from qsweep.sweeps.own_games import game_files
-    from qsweep.sweeps.plan import plan
-    from qsweep.sweeps.spec import load_spec
-    from qsweep.sweeps.storage import open_storage
+    from qsweep.sweeps.driver.estimate import plan
+    from qsweep.sweeps.spec.schema import load_spec
+    from qsweep.sweeps.spec.user_code import game_files
+    from qsweep.sweeps.store.storage import open_storage
 
     spec = load_spec(source, overrides or [], seeds)
     trial_bytes = plan(spec, here=False).trial_bytes

@@ -24,8 +24,8 @@ def pca(
 ) -> None:
     """Fit a game's PCA basis, print its spectrum, and draw what the models see."""
     from qsweep.rl.games.catalog import describe
-    from qsweep.sweeps.own_games import use_games
-    from qsweep.sweeps.spec import load_spec
+    from qsweep.sweeps.spec.schema import load_spec
+    from qsweep.sweeps.spec.user_code import use_games
 
     spec = load_spec({"name": "pca", "base": {"env": env}}, overrides or [])
     if spec.space:

@@ -11,7 +11,7 @@ app = typer.Typer()
 def presets(name: Annotated[str | None, typer.Argument(help="The preset to print.")] = None) -> None:
     """List the specs that ship with qsweep, or print one to start your own from."""
     from qsweep.rl.spelling import fold, suggestion
-    from qsweep.sweeps.preset_files import PRESETS, summary
+    from qsweep.sweeps.spec.preset_files import PRESETS, summary
 
     if name is None:
         width = max(map(len, PRESETS))

@@ -37,9 +37,9 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the spec and show its size.")] = False,
 ) -> None:
     """Run a sweep. Run again, it does only what is unfinished or new."""
-    from qsweep.sweeps.plan import plan
+    from qsweep.sweeps.driver.estimate import plan
     from qsweep.sweeps.runner import run_sweep, runs_here
-    from qsweep.sweeps.spec import load_spec
+    from qsweep.sweeps.spec.schema import load_spec
 
     loaded = load_spec(spec, overrides or (), seeds)
     if dry_run:
@@ -60,7 +60,7 @@ def resume(directory: Directory, address: Address = None) -> None:
 def train(overrides: Overrides = None, seeds: Seeds = None, out: Out = None) -> None:
     """Train one configuration in this process, without Ray. One seed by default."""
     from qsweep.sweeps.runner import run_in_process
-    from qsweep.sweeps.spec import load_spec
+    from qsweep.sweeps.spec.schema import load_spec
 
     spec = load_spec({"name": "train", "seeds": 1}, overrides or (), seeds)
     if spec.search.samples or any(len(values) > 1 for values in spec.space.values()):
@@ -82,7 +82,7 @@ def board(
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="By default the first free from 6006.")] = None,
 ) -> None:
     """Show a sweep in TensorBoard, on this machine only."""
-    from qsweep.sweeps.board import serve_board
+    from qsweep.sweeps.store.board import serve_board
 
     with suppress(KeyboardInterrupt):
         serve_board(directory, port, lambda url: print(f"TensorBoard is at {url} (Ctrl-C ends it)", flush=True))

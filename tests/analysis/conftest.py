@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from qsweep.cli import main
-from qsweep.sweeps.directory import COLUMNS, FORMAT, phase_of
+from qsweep.sweeps.store.directory import COLUMNS, FORMAT, phase_of
 
 PAPER_DATA = Path(__file__).parents[3] / "shared" / "paper-data"
 

@@ -10,7 +10,7 @@ import pytest
 from qsweep.analysis.layouts import columns
 from qsweep.analysis.results import load
 from qsweep.sweeps.runner import run_in_process
-from qsweep.sweeps.spec import load_spec
+from qsweep.sweeps.spec.schema import load_spec
 
 
 def test_a_real_sweep_scores_as_its_driver_did(tmp_path):

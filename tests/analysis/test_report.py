@@ -9,7 +9,7 @@ import yaml
 
 from qsweep.analysis.results import load
 from qsweep.sweeps.runner import run_in_process
-from qsweep.sweeps.spec import load_spec
+from qsweep.sweeps.spec.schema import load_spec
 
 
 class Page(HTMLParser):

@@ -5,7 +5,7 @@ import json
 import struct
 import sys
 
-from qsweep.sweeps.directory import Directory
+from qsweep.sweeps.store.directory import Directory
 
 
 def points(content):

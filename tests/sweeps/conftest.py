@@ -11,8 +11,8 @@ import psutil
 import pytest
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-from qsweep.sweeps.directory import Directory
-from qsweep.sweeps.spec import load_spec
+from qsweep.sweeps.spec.schema import load_spec
+from qsweep.sweeps.store.directory import Directory
 
 TINY = {"model": "DQN", "observation": "state", "layers": [8], "batch_size": 8, "updates": 300, "replay_size": 500}
 

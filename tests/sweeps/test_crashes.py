@@ -10,9 +10,9 @@ from unittest import mock
 import pytest
 
 from qsweep.rl.learner import Learner
-from qsweep.sweeps.directory import Directory
 from qsweep.sweeps.runner import run_in_process
-from qsweep.sweeps.spec import load_spec
+from qsweep.sweeps.spec.schema import load_spec
+from qsweep.sweeps.store.directory import Directory
 
 OFTEN = {"QSWEEP_CHECKPOINT_SECONDS": "0.2"}
 KINDS = ["worker", "ctrl-c", "everything", "full disk", "sigterm", "driver"]

@@ -11,9 +11,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from qsweep.sweeps.directory import Directory
 from qsweep.sweeps.runner import run_in_process
 from qsweep.sweeps.status import describe_sweep
+from qsweep.sweeps.store.directory import Directory
 
 FRAGILE = """
 import gymnasium

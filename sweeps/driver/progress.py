@@ -1,0 +1,116 @@
+"""What a run shows on stderr: a bar with the time left, and each environment's leader."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from qsweep.sweeps.driver.division import confirm_seeds
+from qsweep.sweeps.driver.job_queue import Agenda
+from qsweep.sweeps.spec.labels import label
+from qsweep.sweeps.wording import printable, printable_lines
+
+_REDRAW_SECONDS = 0.5
+_LINE_SECONDS = 30.0  # where stderr is a file or a pipe
+_FAILURES_SHOWN = 5
+
+
+class Progress:
+    def __init__(self, quiet: bool) -> None:
+        self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False)
+        self._live: Live | None = None
+        self._started = time.monotonic()
+        self._first: tuple[float, float] | None = None  # the time and work at the first report, after the start-up
+        self._due = 0.0
+        self._failures = 0
+
+    def note(self, text: str) -> None:
+        self._console.print(printable_lines(text), soft_wrap=True)
+
+    @contextmanager
+    def showing(self, agenda: Agenda) -> Iterator[None]:
+        self._agenda = agenda
+        if self._console.is_interactive:
+            self._live = Live(console=self._console, auto_refresh=False, redirect_stdout=False)
+            self._live.start()
+        else:
+            self._due = time.monotonic() + _LINE_SECONDS / 3
+        try:
+            self.show()
+            yield
+        finally:
+            self._due = 0.0
+            self.show()
+            if self._live:
+                self._live.stop()
+
+    def show(self) -> None:
+        """Redraw, if it is time to."""
+        agenda = self._agenda
+        for trial, error in agenda.failures[self._failures : _FAILURES_SHOWN]:
+            self.note(f"trial {trial.id} failed ({trial.env}, {label(agenda.spec, trial.settings)}): {error}")
+        self._failures = len(agenda.failures)
+        if not self._first and (agenda.work_done or any(state.position for state in agenda.underway.values())):
+            self._first = time.monotonic(), agenda.work()[0]
+        if time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + (_REDRAW_SECONDS if self._live else _LINE_SECONDS)
+        share, summary = self._summary()
+        leaders = self._leaders()
+        if not self._live:
+            self.note("; ".join([summary, *(f"{env} {score} ({name})" for env, score, name in leaders)]))
+            return
+        top, rows = Table.grid(padding=(0, 1)), Table.grid(padding=(0, 2))
+        top.add_row(ProgressBar(1, share, width=20), Text(summary, no_wrap=True))
+        for env, score, name in leaders:
+            rows.add_row(Text(env, "bold"), Text(score, justify="right"), Text(name))
+        self._live.update(Group(top, rows), refresh=True)
+
+    def _summary(self) -> tuple[float, str]:
+        agenda, now = self._agenda, time.monotonic()
+        done, left = agenda.work()
+        share = 1.0 if agenda.finished else done / max(done + left, 1)
+        parts = [f"{math.floor(100 * share)}%", f"{agenda.settled:,}/{agenda.planned:,} trials"]
+        if agenda.failures:
+            parts.append(f"{len(agenda.failures):,} failed")
+        parts.append(_clock(now - self._started))
+        if agenda.finished:
+            return share, ", ".join(parts)
+        if agenda.stopping or agenda.error:
+            parts.append("stopping" if agenda.running else "stopped")
+        elif not self._first:
+            parts.append("starting")
+        elif done > self._first[1] and now - self._first[0] > 2:
+            bound = "at most " if agenda.spec.scheduler else ""  # what ASHA will cut is still counted
+            parts.append(f"{bound}{_clock(left * (now - self._first[0]) / (done - self._first[1]))} left")
+        if any(contest.candidates and not contest.decided for contest in agenda.contests.values()):
+            parts.append("confirming")
+        return share, ", ".join(parts)
+
+    def _leaders(self) -> list[tuple[str, str, str]]:
+        """Each environment's confirmed winner, or its best finished trial, or until there is one, its best so far."""
+        agenda, spec, rows = self._agenda, self._agenda.spec, []
+        for env, contest in agenda.contests.items():
+            if spec.confirm and contest.winner:
+                trials, seeds, remark = [contest.winner], confirm_seeds(spec), ", confirmed"
+            elif contest.leader:
+                trials, seeds, remark = [contest.leader], range(spec.seeds), ""
+            else:
+                trials = [agenda.trials[job.trial] for job in agenda.running if job.config.env == env]
+                seeds, remark = range(spec.seeds), ", so far"
+            means = {t: mean for t in trials if (mean := t.mean(seeds, ("running", "finished"))) is not None}
+            if means:
+                best = max(means, key=means.__getitem__)
+                rows.append((printable(env), f"{means[best]:.1f}", printable(label(spec, best.settings) + remark)))
+        return rows
+
+
+def _clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(min(seconds, 1e10))))

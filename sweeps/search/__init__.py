@@ -1,0 +1,1 @@
+"""What to try next and how to judge it: samplers, ASHA, objectives and the ranking."""

@@ -1,0 +1,62 @@
+"""`KEY=VALUE` arguments, applied to a spec as it was written."""
+
+import copy
+import re
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from qsweep.sweeps.spec.dimensions import SETTINGS, takes_sizes, unknown
+from qsweep.sweeps.spec.yaml_text import parse_yaml
+
+
+def overridden(written: dict[str, Any], overrides: Sequence[str], sections: Collection[str]) -> dict[str, Any]:
+    written = copy.deepcopy(written)
+    seen = set()
+    for override in overrides:
+        key, equals, text = (part.strip() for part in override.partition("="))
+        if not (key and equals and text):
+            raise ValueError(f"{override!r} is not KEY=VALUE, as in lr=0.001")
+        if key in seen:
+            raise ValueError(f"{key} is given twice. To sweep it, write {key}=A,B")
+        seen.add(key)
+        path = key.split(".")
+        if path[0] not in sections and path[0] not in SETTINGS:
+            raise unknown(path[0], [*SETTINGS, *sections], "setting")
+        if text.startswith("{") and not re.search("[\"']", text):  # YAML wants a space that people leave out in a shell
+            text = re.sub(r"([{,]\s*\w+):", r"\1: ", text)
+        try:
+            value = parse_yaml(f"[{text}]" if "," in text and not re.fullmatch(r"\[.*\]|\{.*\}", text) else text)
+        except ValueError as error:
+            raise ValueError(f"{override!r}: {re.sub(r'^line 1( is|:) ', '', str(error))}") from None
+        if path[0] in SETTINGS:
+            if takes_sizes(key) and re.fullmatch(r"\d+(\s*,\s*\d+)+", text):
+                one = "-".join(map(str, value))
+                raise ValueError(f"{override} is ambiguous. Write {key}={one} for one value, or space.{override}")
+            path.insert(0, "space" if len(path) == 1 and _is_many(key, value, text) else "base")
+        if path[0] in ("base", "space") and len(path) > 1:
+            other = written.get("space" if path[0] == "base" else "base")
+            if isinstance(other, dict) and len(path) == 2:
+                other.pop(path[1], None)
+        _assign(written, path, value)
+    return written
+
+
+def _is_many(name: str, value: Any, text: str) -> bool:
+    if isinstance(value, dict):
+        return name != "env_kwargs"
+    if takes_sizes(name) and text.startswith("["):
+        return not all(isinstance(item, int) for item in value)
+    return isinstance(value, list)
+
+
+def _assign(written: dict[str, Any], path: list[str], value: Any) -> None:
+    for key in path[:-1]:
+        inner = written.get(key)
+        if isinstance(inner, str):  # written in short, as in `search: random`
+            inner = {"measure" if key == "objective" else "method": inner} if inner.lower() != "none" else None
+        if inner and not isinstance(inner, dict):
+            raise ValueError(f"{'.'.join(path)} cannot be set, because {key} holds no keys")
+        # A copy, since an alias may share this mapping with another place.
+        written[key] = dict(inner or {})
+        written = written[key]
+    written[path[-1]] = value

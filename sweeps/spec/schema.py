@@ -1,0 +1,227 @@
+"""What a sweep is to do. docs/spec.md describes each key."""
+
+import math
+import os
+import re
+import reprlib
+import unicodedata
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from qsweep.rl.config import Config
+from qsweep.rl.spelling import Real, Whole, fold, one_of
+from qsweep.sweeps.search.objective import MEASURES
+from qsweep.sweeps.spec.dimensions import SETTINGS, Dimension, Range, dimension, one_value, reason, takes_sizes, unknown
+from qsweep.sweeps.spec.overrides import overridden
+from qsweep.sweeps.spec.preset_files import find_spec
+from qsweep.sweeps.spec.yaml_text import read_yaml
+
+MOST_CONFIGURATIONS = 100_000
+MOST_SEEDS = 1000
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+    shorthand: ClassVar[str | None] = None  # the key that a bare word stands for, as in `search: grid`
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, written: Any) -> Any:
+        if isinstance(written, str) and cls.shorthand:
+            return {cls.shorthand: written}
+        if not isinstance(written, Mapping):
+            raise ValueError(f"must be a mapping, with keys among {', '.join(cls.model_fields)}")
+        for key in written:
+            if key not in cls.model_fields:
+                if cls is Spec and key in SETTINGS:
+                    raise ValueError(f"{key} is a setting. Put it under base or space")
+                raise unknown(str(key), cls.model_fields, "key")
+        return {key: value for key, value in written.items() if value is not None}
+
+
+class Search(_Section):
+    shorthand = "method"
+    method: Annotated[str, one_of("grid", "random", "tpe")] = "grid"
+    samples: Annotated[Whole, Field(ge=1, le=MOST_CONFIGURATIONS)] | None = None  # for each environment
+    seed: Whole = Field(default=0, ge=0, lt=2**32)
+
+    @model_validator(mode="after")
+    def _samples_fit_method(self) -> Self:
+        if self.method == "grid" and self.samples:
+            raise ValueError("samples needs method: random or tpe")
+        if self.method != "grid" and not self.samples:
+            raise ValueError(f"method {self.method} needs samples, the configurations to try on each environment")
+        return self
+
+
+class Scheduler(_Section):
+    shorthand = "method"
+    method: Annotated[str, one_of("asha")] = "asha"
+    grace: Whole = Field(ge=1)  # updates before the first rung
+    reduction: Whole = Field(default=3, ge=2, le=100)
+
+
+class Confirm(_Section):
+    top: Whole = Field(default=3, ge=1, le=1000)  # for each environment
+    seeds: Whole = Field(default=10, ge=2, le=MOST_SEEDS)
+
+
+class Objective(_Section):
+    shorthand = "measure"
+    measure: Annotated[str, one_of(*MEASURES, aliases={"eval": "evaluation", "best-epoch": "best-evaluation"})] = (
+        "second-half"
+    )
+    epsilon: Annotated[Real, Field(ge=0, le=1)] | None = None
+    episodes: Annotated[Whole, Field(ge=1)] | None = None
+    every: Annotated[Whole, Field(ge=1)] | None = None
+
+    @property
+    def tests(self) -> bool:
+        """Whether the score comes from test phases, and not from training episodes."""
+        return self.measure in ("evaluation", "best-evaluation")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        given = {"eval_epsilon": self.epsilon, "eval_episodes": self.episodes, "eval_every": self.every}
+        return {name: value for name, value in given.items() if value is not None}
+
+    @model_validator(mode="after")
+    def _settings_fit_measure(self) -> Self:
+        if self.settings and not self.tests:
+            raise ValueError("epsilon, episodes and every need measure: evaluation or best-evaluation")
+        return self
+
+
+class Resources(_Section):
+    cpus: Whole = Field(default=1, ge=1, le=1024)
+    gpus: Real = Field(default=0.25, ge=0.01, le=1)  # reserved only by a trial with `device: cuda`
+
+
+def _space(written: Any) -> dict[str, Dimension]:
+    if not isinstance(written, Mapping):
+        raise ValueError("must map settings to lists or ranges, such as lr: [0.001, 0.01]")
+    return {name: dimension(name, values) for name, values in written.items()}
+
+
+def _written(space: dict[str, Dimension]) -> dict[str, Any]:
+    return {name: {d.kind: [d.low, d.high]} if isinstance(d, Range) else d for name, d in space.items()}
+
+
+class Spec(_Section):
+    name: str = Field(default="sweep", coerce_numbers_to_str=True)
+    base: dict[str, Any] = Field(default={})
+    space: Annotated[dict[str, Any], PlainValidator(_space), PlainSerializer(_written)] = Field(default={})
+    seeds: Whole = Field(default=3, ge=1, le=MOST_SEEDS)
+    search: Search = Search()
+    scheduler: Scheduler | None = None
+    confirm: Confirm | None = None
+    objective: Objective = Objective()
+    resources: Resources = Resources()
+    _folder: Path | None = None
+
+    @field_validator("name")
+    @classmethod
+    def _names_a_folder(cls, name: str) -> str:
+        name = unicodedata.normalize("NFC", name)
+        if not re.fullmatch(r"\w[\w .+-]{0,79}", name):
+            raise ValueError("must be at most 80 letters, digits, spaces and _.+-, because it names a folder")
+        return name
+
+    @field_validator("base")
+    @classmethod
+    def _one_value_each(cls, base: dict[str, Any]) -> dict[str, Any]:
+        for name, value in base.items():
+            if name in SETTINGS and isinstance(value, list | dict) and not (takes_sizes(name) or name == "env_kwargs"):
+                raise ValueError(f"{name} takes one value here. A list or a range goes under space")
+        return {name: one_value(name, value) for name, value in base.items()}
+
+    @field_validator("scheduler", "confirm", mode="before")
+    @classmethod
+    def _switched_off(cls, section: Any) -> Any:
+        return None if section is False or (isinstance(section, str) and fold(section) == "none") else section
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for name in self.base.keys() & self.space.keys():
+            raise ValueError(f"{name} is in both base and space. Keep one")
+        for name in self.objective.settings.keys() & (self.base.keys() | self.space.keys()):
+            raise ValueError(f"{name} is set, and so is objective.{name.removeprefix('eval_')}. Keep one")
+        if self.search.samples:
+            count = self.search.samples * len(self.envs)
+        else:
+            for name, values in self.space.items():
+                if isinstance(values, Range):
+                    raise ValueError(f"{name} is a range, which needs search: {{method: random, samples: 30}} or tpe")
+            count = math.prod(map(len, self.space.values()))
+        if count > MOST_CONFIGURATIONS:
+            raise ValueError(f"{count:,} configurations are over the limit of {MOST_CONFIGURATIONS:,}")
+        return self
+
+    @property
+    def envs(self) -> list[str]:
+        return self.space.get("env") or [self.base.get("env", SETTINGS["env"].default)]
+
+    @property
+    def folder(self) -> Path:
+        """Where a `module:id` game is looked for: beside the spec's file, or else in the current folder."""
+        return self._folder or Path.cwd()
+
+    def config(self, point: Mapping[str, Any]) -> Config:
+        """The configuration at one point of the space. Raises ValueError if its settings contradict each other."""
+        settings = {**self.base, **point}
+        if self.objective.tests:
+            # Every rung is a multiple of the grace period, so each has a fresh test phase to judge.
+            updates = settings.get("updates", SETTINGS["updates"].default)
+            every = self.scheduler.grace if self.scheduler else max(1, updates // 10)
+            settings = {"eval_every": every} | self.objective.settings | settings
+        try:
+            config = Config(**settings)
+        except ValidationError as error:
+            where = ", ".join(f"{name}={reprlib.repr(value)}" for name, value in point.items())
+            raise ValueError(reason(error) + (f" (at {where})" if where else "")) from None
+        if self.objective.tests and config.kind.learns:
+            if not config.eval_every:
+                raise ValueError(f"objective {self.objective.measure} needs an eval_every above 0")
+            if self.scheduler and config.eval_every > self.scheduler.grace:
+                raise ValueError(f"no test phase comes before the first rung: eval_every {config.eval_every} > grace")
+        return config
+
+
+def load_spec(
+    source: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence[str] = (), seeds: int | None = None
+) -> Spec:
+    """A spec from a YAML file, a preset's name or a mapping, with `KEY=VALUE` overrides."""
+    folder, label = None, ""
+    if isinstance(source, Mapping):
+        written: Any = dict(source)
+    else:
+        path, is_preset = find_spec(os.fspath(source))
+        folder, label = None if is_preset else path.absolute().parent, f"{source}: "
+    try:
+        if label:
+            written = read_yaml(path)
+            if not isinstance(written, dict) or not written:
+                raise ValueError("a spec is a mapping with keys such as base and space. See: qsweep presets quickstart")
+            if written.get("name") is None:
+                written["name"] = re.sub(r"^\W+|[^\w .+-]", "_", unicodedata.normalize("NFC", path.stem))[:80]
+        written = overridden(written, overrides, Spec.model_fields)
+        spec = Spec.model_validate(written if seeds is None else written | {"seeds": seeds})
+    except ValidationError as error:
+        where = ".".join(map(str, error.errors()[0]["loc"]))
+        raise ValueError(f"{label}{where}{': ' if where else ''}{reason(error)}") from None
+    except ValueError as error:
+        raise ValueError(f"{label}{error}") from None
+    spec._folder = folder
+    return spec

@@ -1,0 +1,57 @@
+"""The Tune actor. It is reused from job to job, because loading torch takes longer than a short trial."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
+
+import ray
+from ray import tune
+
+from qsweep.sweeps.spec.user_code import use_game_files, use_games
+from qsweep.sweeps.store.storage import StorageError
+from qsweep.sweeps.worker.training import Training
+
+
+@dataclass(frozen=True)
+class Outfit:
+    """What an actor needs once, before its first job."""
+
+    inspect: Callable[[], str | None]  # says what is wrong with the node
+    envs: list[str]
+    folder: Path | None  # of the user's own games, if the actor is on the driver's machine
+    files: dict[str, bytes]  # or else the games themselves
+
+
+class SweepTrainable(tune.Trainable):
+    """Its config holds a `job`, its `resources`, the `terms` and a reference to the `outfit`."""
+
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        return config["resources"]
+
+    def setup(self, config: dict[str, Any]) -> None:
+        outfit: Outfit = ray.get(self.config["outfit"])
+        if fault := outfit.inspect():
+            raise OSError(f"this node cannot run the sweep: {fault}")
+        if outfit.folder:
+            use_games(outfit.folder, outfit.envs)
+        elif outfit.files:
+            use_game_files(outfit.files, Path(mkdtemp(dir=self.logdir)))
+        self._training = Training(config["job"], config["terms"])
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.cleanup()
+        with suppress(OSError):
+            Path(self.logdir).rmdir()  # Tune makes one for every trial, and a cluster may live for months
+        self._training = Training(new_config["job"], new_config["terms"])
+        return True
+
+    def step(self) -> dict[str, Any]:
+        return {"report": self._training.step()}
+
+    def cleanup(self) -> None:
+        with suppress(StorageError):  # the checkpoint before this one stands
+            self._training.close()

@@ -1,0 +1,206 @@
+"""An agenda on Ray Tune: its jobs through a Searcher, and its decisions through a TrialScheduler."""
+
+import logging
+import math
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.experiment import Trial
+from ray.tune.progress_reporter import TrialProgressCallback
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from qsweep.cluster.access import environment
+from qsweep.cluster.connection import Cluster
+from qsweep.cluster.preflight import Preflight
+from qsweep.sweeps.driver.job_queue import Agenda
+from qsweep.sweeps.spec.user_code import game_files
+from qsweep.sweeps.tune.actor import Outfit, SweepTrainable
+from qsweep.sweeps.tune.capacity import Capacity
+from qsweep.sweeps.worker.job import Job, Terms
+
+_DRAIN_SECONDS = 8.0  # that running jobs have to report, once the sweep is stopping
+_CRASHES = 3  # of Tune's loop in a row, with no report in between
+_SETTINGS = {
+    # The sweep directory is the only record. Tune's own logs and snapshots cost time with every trial so far.
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the searcher holds trials back itself
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_RESULT_BUFFER_LENGTH": "1",
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "RAY_TRAIN_ENABLE_V2_MIGRATION_WARNINGS": "0",
+}
+
+
+class _Unsaved:
+    """Tune pickles its searcher, scheduler and stopper, for a restore that we never ask of it."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return object, ()
+
+    def __deepcopy__(self, memo: object) -> object:
+        return self
+
+
+class AgendaSearcher(_Unsaved, Searcher):
+    def __init__(self, agenda: Agenda, terms: Terms, capacity: Capacity, outfit: ray.ObjectRef) -> None:
+        super().__init__()
+        self.jobs: dict[str, Job] = {}  # by the id of the Tune trial
+        self._agenda, self._terms, self._capacity, self._outfit = agenda, terms, capacity, outfit
+
+    def suggest(self, trial_id: str) -> Any:
+        agenda, capacity = self._agenda, self._capacity
+        # A job is chosen only when it can start, so that TPE knows as much as it can.
+        job = agenda.next_job(capacity.slots) if len(agenda.running) < capacity.limit else None
+        if job is None:
+            return None if agenda.running else Searcher.FINISHED
+        self.jobs[trial_id] = job
+        # On a large cluster, workers report less often and the driver keeps up.
+        terms = replace(self._terms, report_seconds=min(10.0, max(self._terms.report_seconds, capacity.slots / 50)))
+        return {"job": job, "terms": terms, "resources": capacity.reserve(job), "outfit": self._outfit}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        self.jobs.pop(trial_id, None)
+
+    def save(self, checkpoint_path: str) -> None:
+        """The directory has the search's history."""
+
+
+class AgendaScheduler(_Unsaved, FIFOScheduler):
+    def __init__(self, agenda: Agenda, jobs: dict[str, Job]) -> None:
+        super().__init__()
+        self.reports = 0
+        self._agenda, self._jobs = agenda, jobs
+        self._pending: list[Trial] = []
+        self._ended: list[Trial] = []
+        self._controller: Any = None
+
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        self._pending.append(trial)
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        """The trial that takes a freed actor. An older one may have its own starting, which Tune would then discard."""
+        self._pending = [trial for trial in self._pending if trial.status == Trial.PENDING]
+        self._forget()
+        return self._pending[-1] if self._pending else None
+
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        self.reports += 1
+        return self.CONTINUE if self._agenda.accept(self._jobs[trial.trial_id], result["report"]) else self.STOP
+
+    def on_trial_complete(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> None:
+        self._controller = tune_controller
+        self._ended.append(trial)
+
+    def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
+        """The worker has died. Its job returns as a new trial: Tune's own retry hangs after a death between jobs."""
+        self._agenda.lose(self._jobs[trial.trial_id], _last_error(trial))
+
+    def _forget(self) -> None:
+        """Tune keeps every ended trial, and walks them all at each step."""
+        while self._ended:
+            trial = self._ended.pop()
+            self._controller.get_trials().remove(trial)
+            self._controller._stopped_trials.discard(trial)
+            self._controller._trials_to_cache.discard(trial)
+            shutil.rmtree(str(trial.local_path), ignore_errors=True)
+
+
+def _last_error(trial: Trial) -> str:
+    return " ".join(Path(trial.error_file).read_text().split("\n", 1)[-1].split())[-400:]
+
+
+class _Silent(TrialProgressCallback):
+    """In place of Tune's own, which holds on to every trial even when it prints nothing."""
+
+    def on_trial_result(self, *arguments: Any, **info: Any) -> None:
+        pass
+
+    on_trial_error = on_trial_complete = on_trial_result
+
+
+class _Pulse(_Unsaved, tune.Stopper):
+    """Tune calls this at every turn of its loop."""
+
+    def __init__(self, agenda: Agenda, tick: Callable[[], None]) -> None:
+        self._agenda, self._tick, self._deadline = agenda, tick, math.inf
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        agenda = self._agenda
+        self._tick()
+        if not (agenda.stopping or agenda.error):
+            return False
+        self._deadline = min(self._deadline, time.monotonic() + _DRAIN_SECONDS)
+        return time.monotonic() > self._deadline or not any(agenda.underway[job].runs for job in agenda.running)
+
+
+def tune_agenda(agenda: Agenda, terms: Terms, cluster: Cluster, checks: Preflight, show: Callable[[], None]) -> None:
+    """Run the agenda until it is finished or stopped. `show` is called many times a second."""
+    spec = agenda.spec
+    capacity = Capacity(spec, checks, shared=not cluster.embedded)
+    files = {} if cluster.embedded else game_files(spec.folder, spec.envs)
+    outfit = ray.put(Outfit(checks.inspect, spec.envs, spec.folder if cluster.embedded else None, files))
+
+    def tick() -> None:
+        try:
+            capacity.refresh()
+        except OSError as error:
+            agenda.halt(error)
+        show()
+
+    crashes = 0
+    with _quiet(), capacity:
+        while not (agenda.finished or agenda.stopping or agenda.error):
+            searcher = AgendaSearcher(agenda, terms, capacity, outfit)
+            scheduler = AgendaScheduler(agenda, searcher.jobs)
+            try:
+                tune.Tuner(
+                    SweepTrainable,
+                    tune_config=tune.TuneConfig(
+                        search_alg=searcher,
+                        scheduler=scheduler,
+                        num_samples=-1,
+                        reuse_actors=True,
+                        trial_dirname_creator=attrgetter("trial_id"),
+                    ),
+                    run_config=tune.RunConfig(
+                        name=f"qsweep-{time.time_ns()}",
+                        storage_path=str(cluster.scratch),
+                        stop=_Pulse(agenda, tick),
+                        checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+                        callbacks=[_Silent()],
+                        verbose=0,
+                    ),
+                ).fit()
+            except Exception as error:
+                # Tune's loop does not survive the death of an idle actor, or a kill by Ray's memory monitor.
+                crashes = 1 if scheduler.reports else crashes + 1
+                if crashes >= _CRASHES or isinstance(error, tune.TuneError):
+                    raise
+                for job in list(agenda.running):
+                    agenda.lose(job, " ".join(str(error).split())[:400])
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    logger = logging.getLogger("ray.tune")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with environment(**_SETTINGS):
+            yield
+    finally:
+        logger.setLevel(level)

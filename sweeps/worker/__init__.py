@@ -1,0 +1,1 @@
+"""The process that trains a job: its steps, checkpoints and logs."""

@@ -1,0 +1,56 @@
+"""What passes between the driver and a worker: a job one way, and reports the other."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from qsweep.rl.config import Config
+from qsweep.sweeps.store.directory import RunRecord, checkpoint_folder
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Job:
+    """Some seeds of one trial, to be trained in lockstep."""
+
+    trial: str
+    config: Config
+    seeds: range
+    ended: frozenset[int]  # seeds whose records are final. They train along only because a checkpoint holds them
+    resumed: bool  # an earlier attempt may have left logs and checkpoints
+    judged: bool  # ASHA may stop it
+    rungs: tuple[int, ...]
+    basis: str | None
+    varied: dict[str, Any]  # for TensorBoard's HParams
+
+    @property
+    def checkpoints(self) -> str:
+        return f"{checkpoint_folder(self.trial)}/{self.seeds[0]}-{self.seeds[-1]}"
+
+    @property
+    def open_seeds(self) -> list[int]:
+        return [seed for seed in self.seeds if seed not in self.ended]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What all jobs of a sweep have in common."""
+
+    location: str
+    measure: str
+    threads: int
+    checkpoint_seconds: float
+    report_seconds: float = 2.0
+
+
+@dataclass(repr=False)
+class Report:
+    """A job's state after a step, with what its logs have gained since the last report of this attempt."""
+
+    position: int = 0
+    done: bool = False
+    checkpointed: int = 0  # the position of its newest checkpoint
+    diverged: bool = False  # any of its seeds
+    runs: dict[int, RunRecord] = field(default_factory=dict)
+    logs: dict[tuple[int, str], bytes] = field(default_factory=dict)  # by seed and file name
+    rung_scores: dict[int, float | None] = field(default_factory=dict)  # the mean over seeds, at each rung reached
+    error: str | None = None  # the trial raised
+    storage_error: str | None = None

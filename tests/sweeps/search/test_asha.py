@@ -1,0 +1,33 @@
+import math
+
+from qsweep.sweeps.search.asha import Ladder, replay, rungs
+
+
+def verdicts(scores, reduction=3):
+    ladder = Ladder(reduction)
+    return [ladder.judge(100, score) for score in scores]
+
+
+def test_rungs_are_exact_and_below_the_budget():
+    assert rungs(1, 3, 244) == [1, 3, 9, 27, 81, 243]
+    assert rungs(1000, 3, 9000) == [1000, 3000]
+    assert rungs(500, 3, 500) == []
+
+
+def test_the_first_arrivals_pass_and_then_the_best_third():
+    assert verdicts([9, 5, 7, 8, 6, 10, 7.5]) == [True, True, False, True, False, True, False]
+
+
+def test_a_rung_where_all_tie_cuts_none():
+    assert all(verdicts([-200] * 10))
+
+
+def test_no_score_passes_and_divergence_stops_and_neither_counts():
+    assert verdicts([None, -math.inf, math.nan, 2, 1, None, 0]) == [True, False, False, True, True, True, False]
+
+
+def test_a_replay_stops_each_trial_at_the_rung_that_it_fails():
+    curves = {"a": {10: 5, 20: 5}, "b": {10: 6, 20: 4}, "c": {10: 1}}
+    history = replay([(name, 40) for name in curves], lambda name, updates: curves[name][updates], 10, 2)
+    passed = {name: [rung["passed"] for rung in reached] for name, reached in history.items()}
+    assert passed == {"a": [True, True], "b": [True, False], "c": [False]}
