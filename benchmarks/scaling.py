@@ -21,8 +21,8 @@ from unittest import mock
 import psutil
 
 from qsweep.cluster.access import environment, write_token
-from qsweep.cluster.node import Node, Plan, private_folder
-from qsweep.sweeps.driver.job_queue import Agenda
+from qsweep.cluster.node import Estimate, Node, private_folder
+from qsweep.sweeps.driver.job_queue import JobQueue
 from qsweep.sweeps.runner import run_sweep
 from qsweep.sweeps.spec.schema import load_spec
 from qsweep.sweeps.worker.job import Job, Report
@@ -63,16 +63,16 @@ class Sample(NamedTuple):
 def sampled(enough: Callable[[list[Sample]], bool] = lambda samples: False) -> Iterator[list[Sample]]:
     """The state of this process, the driver, at each result that it takes, until there are `enough`."""
     samples: list[Sample] = []
-    accept, process = Agenda.accept, psutil.Process()
+    accept, process = JobQueue.accept, psutil.Process()
 
-    def counting(agenda: Agenda, job: Job, report: Report) -> bool:
-        agenda.stopping = agenda.stopping or enough(samples)
-        if not agenda.stopping:
+    def counting(queue: JobQueue, job: Job, report: Report) -> bool:
+        queue.stopping = queue.stopping or enough(samples)
+        if not queue.stopping:
             memory = process.memory_info().rss
             samples.append(Sample(job.trial, report.done, time.process_time(), time.monotonic(), memory))
-        return accept(agenda, job, report)
+        return accept(queue, job, report)
 
-    with mock.patch.object(Agenda, "accept", counting):
+    with mock.patch.object(JobQueue, "accept", counting):
         yield samples
 
 
@@ -128,7 +128,7 @@ def workers(folder: Path, count: int = 16) -> None:
 
     write_token(folder / "token")
     with environment(RAY_AUTH_TOKEN=None, RAY_AUTH_TOKEN_PATH=str(folder / "token")):
-        node = Node(Plan(private_folder(), cpus=count, memory=count * 2**30))
+        node = Node(Estimate(private_folder(), cpus=count, memory=count * 2**30))
         try:
             with sampled(lambda samples: len(steady(samples)) > 300) as samples:
                 run_sweep(spec, folder / "sweep", node.ready()["address"], quiet=True)

@@ -4,10 +4,10 @@ from collections import Counter
 from typing import get_args
 
 from qsweep.sweeps.driver.division import confirm_seeds
-from qsweep.sweeps.driver.trial import Standing, ranked
+from qsweep.sweeps.driver.trial import TrialState, ranked
 from qsweep.sweeps.spec.labels import label
 from qsweep.sweeps.spec.schema import Spec, load_spec
-from qsweep.sweeps.store.directory import Directory, Status, Trial
+from qsweep.sweeps.store.directory import Directory, Status, TrialRecord
 from qsweep.sweeps.store.lock import is_live
 from qsweep.sweeps.wording import printable_lines
 
@@ -45,7 +45,7 @@ def _seen(status: Status, live: bool) -> Status:
     return "pending" if status == "running" and not live else status
 
 
-def _status(spec: Spec, trial: Trial, live: bool) -> Status:
+def _status(spec: Spec, trial: TrialRecord, live: bool) -> Status:
     """That of its least fortunate search seed. Seeds that were added to the sweep are pending, unless it was cut."""
     statuses = {_seen(run["status"], live) for run in trial.runs.values() if run["phase"] == "search"}
     stopped = spec.scheduler and "finished" not in statuses and statuses & {"pruned", "diverged"}
@@ -65,10 +65,10 @@ def _tally(counts: Counter[Status]) -> str:
     return ", ".join(f"{counts[status]:,} {status}" for status in get_args(Status) if counts[status])
 
 
-def _best(spec: Spec, env: str, trials: list[Trial]) -> str | None:
+def _best(spec: Spec, env: str, trials: list[TrialRecord]) -> str | None:
     settings = {trial.id: trial.settings for trial in trials if trial.settings.get("env") == env}
-    standings = [Standing.of_records(trial) for trial in trials if trial.id in settings]
+    states = [TrialState.of_records(trial) for trial in trials if trial.id in settings]
     for seeds, how in ((confirm_seeds(spec), " on fresh seeds"), (range(spec.seeds), "")):
-        for best in ranked(standings, seeds)[:1]:
+        for best in ranked(states, seeds)[:1]:
             return f"{env} {best.mean(seeds):.2f}{how} ({label(spec, settings[best.id])})"
     return None

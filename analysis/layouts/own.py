@@ -10,7 +10,7 @@ from qsweep.analysis.layouts.columns import parse_logs
 from qsweep.analysis.runs import Kind, Run, Scale, Sweep
 from qsweep.analysis.values import frozen, is_number
 from qsweep.sweeps.search.objective import MEASURES
-from qsweep.sweeps.store.directory import Directory, Trial, pending_run, run_folder
+from qsweep.sweeps.store.directory import Directory, TrialRecord, pending_run, run_folder
 from qsweep.sweeps.store.lock import is_live
 from qsweep.sweeps.store.storage import Folder
 from qsweep.sweeps.wording import counted
@@ -74,7 +74,7 @@ class OwnSweep(Sweep):
                 [(kind, (low, high))] = values.items()
                 self.scales[name] = Scale(float(low), float(high), kind == "loguniform")
 
-    def _runs(self, trial: Trial, damaged: set[str]) -> Iterator[Run]:
+    def _runs(self, trial: TrialRecord, damaged: set[str]) -> Iterator[Run]:
         settings = {name: frozen(value) for name, value in trial.settings.items()}
         settings["env"] = str(settings.get("env"))
         records: dict[int, Any] = dict(trial.runs)

@@ -9,7 +9,7 @@ import typer
 from qsweep.sweeps.wording import counted
 
 if TYPE_CHECKING:
-    from qsweep.sweeps.runner import Outcome
+    from qsweep.sweeps.runner import SweepExit
 
 app = typer.Typer()
 
@@ -88,7 +88,7 @@ def board(
         serve_board(directory, port, lambda url: print(f"TensorBoard is at {url} (Ctrl-C ends it)", flush=True))
 
 
-def _conclude(outcome: "Outcome") -> None:
+def _conclude(outcome: "SweepExit") -> None:
     """Print the table. The exit code is 1 if a trial failed, and 128 + the signal if one stopped the sweep."""
     import shlex
 

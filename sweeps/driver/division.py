@@ -8,7 +8,7 @@ import re
 from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import basis_settings
 from qsweep.rl.memory import trial_bytes
-from qsweep.sweeps.driver.trial import FINAL, Standing
+from qsweep.sweeps.driver.trial import FINAL, TrialState
 from qsweep.sweeps.search.asha import rungs
 from qsweep.sweeps.spec.dimensions import identity
 from qsweep.sweeps.spec.labels import varied
@@ -28,13 +28,13 @@ def confirm_seeds(spec: Spec) -> range:
     return range(FIRST_CONFIRM_SEED, FIRST_CONFIRM_SEED + (spec.confirm.seeds if spec.confirm else 0))
 
 
-def unfinished(spec: Spec, trial: Standing, seeds: range) -> list[int]:
+def unfinished(spec: Spec, trial: TrialState, seeds: range) -> list[int]:
     """Those of `seeds` that have still to run. A trial that ASHA has stopped gains none when a sweep does."""
     stopped = spec.scheduler and not seeds.start and (trial.was_cut() or _stopped_by_divergence(trial, seeds))
     return [seed for seed in seeds if trial.status(seed) not in FINAL and (seed in trial.runs or not stopped)]
 
 
-def _stopped_by_divergence(trial: Standing, seeds: range) -> bool:
+def _stopped_by_divergence(trial: TrialState, seeds: range) -> bool:
     statuses = set(map(trial.status, seeds))
     return "diverged" in statuses and "finished" not in statuses
 
@@ -46,7 +46,7 @@ def stack_size(spec: Spec, config: Config, seeds: int) -> int:
     return seeds
 
 
-def divide(spec: Spec, trial: Standing, seeds: range, checkpoints: list[str], cores: int) -> list[Job]:
+def divide(spec: Spec, trial: TrialState, seeds: range, checkpoints: list[str], cores: int) -> list[Job]:
     """Jobs for the unfinished among `seeds`, over as many `cores`. `checkpoints` names the trial's saved groups."""
     config, wanted = trial.config, unfinished(spec, trial, seeds)
     if not wanted:

@@ -15,7 +15,7 @@ from qsweep.sweeps.spec.user_code import use_games
 
 
 @dataclass(frozen=True)
-class Plan:
+class Estimate:
     """For a sampled search, `updates` and `trial_bytes` are upper bounds."""
 
     spec: Spec
@@ -45,7 +45,7 @@ class Plan:
         return "\n".join(f"{name + ':':<16}{value}" for name, value in rows.items())
 
 
-def plan(spec: Spec, *, here: bool = True) -> Plan:
+def plan(spec: Spec, *, here: bool = True) -> Estimate:
     """Check `spec` and count its work. `here`: trials run on this machine, so its memory and devices must do."""
     use_games(spec.folder, spec.envs)
     memory = _memory() if here else None
@@ -69,7 +69,7 @@ def plan(spec: Spec, *, here: bool = True) -> Plan:
         lengths = [longest] * (spec.search.samples * len(spec.envs))
     else:
         lengths = list(map(check, walk_grid(spec)))
-    return Plan(spec, len(lengths), sum(lengths) * spec.seeds, max(sizes.values()))
+    return Estimate(spec, len(lengths), sum(lengths) * spec.seeds, max(sizes.values()))
 
 
 def _fitting_size(config: Config, seeds: int, memory: int | None) -> int:

@@ -1,6 +1,6 @@
 """The driver's decisions: which job is next, whether a job goes on, and what is recorded. It knows nothing of Ray.
 
-All of its state is read from the directory when it starts, so to resume a sweep is to make a new agenda.
+All of its state is read from the directory when it starts, so to resume a sweep is to make a new queue.
 """
 
 import math
@@ -10,9 +10,9 @@ from typing import Any
 
 from qsweep.sweeps.driver import winners
 from qsweep.sweeps.driver.division import basis_id, confirm_seeds, divide, unfinished
-from qsweep.sweeps.driver.trial import FINAL, Standing
-from qsweep.sweeps.search.asha import Ladder
-from qsweep.sweeps.search.samplers import Search, searches
+from qsweep.sweeps.driver.trial import FINAL, TrialState
+from qsweep.sweeps.search.asha import RungScores
+from qsweep.sweeps.search.samplers import Sampler, samplers
 from qsweep.sweeps.spec.labels import board_folder
 from qsweep.sweeps.spec.schema import Spec
 from qsweep.sweeps.store.directory import (
@@ -35,23 +35,23 @@ DEATHS = 5
 
 
 @dataclass
-class Contest:
+class EnvSearch:
     """One environment's trials. They are never compared with another's."""
 
-    search: Search
-    ladder: Ladder
-    trials: list[Standing]
-    waiting: deque[tuple[Standing, range]] = field(default_factory=deque)  # trials with seeds to run
+    search: Sampler
+    rung_scores: RungScores
+    trials: list[TrialState]
+    waiting: deque[tuple[TrialState, range]] = field(default_factory=deque)  # trials with seeds to run
     ready: deque[Job] = field(default_factory=deque)
-    candidates: list[Standing] | None = None  # once the search has ended
-    leader: Standing | None = None  # by the tuning score
-    winner: Standing | None = None
+    candidates: list[TrialState] | None = None  # once the search has ended
+    leader: TrialState | None = None  # by the tuning score
+    winner: TrialState | None = None
     open_jobs: int = 0
     decided: bool = False
 
 
 @dataclass
-class Underway:
+class JobState:
     """A job that is ready or running."""
 
     position: int = 0
@@ -60,12 +60,12 @@ class Underway:
     runs: dict[int, RunRecord] = field(default_factory=dict)
 
 
-class Agenda:
+class JobQueue:
     def __init__(self, spec: Spec, directory: Directory, recorder: Recorder) -> None:
         self.spec, self._recorder = spec, recorder
         self.running: set[Job] = set()
-        self.underway: dict[Job, Underway] = {}
-        self.failures: list[tuple[Standing, str]] = []
+        self.open: dict[Job, JobState] = {}
+        self.failures: list[tuple[TrialState, str]] = []
         self.settled = 0  # trials whose search seeds have all ended
         self.work_done = self.work_saved = 0.0  # under this driver: by jobs that ended, and found in checkpoints
         self.stopping = False
@@ -82,22 +82,24 @@ class Agenda:
             for run in cut_short.values():
                 run["status"] = "pending"
             recorder.write_runs(record.id, cut_short)
-        self.trials = {trial.id: Standing.stored(spec, trial) for trial in stored}
+        self.trials = {trial.id: TrialState.stored(spec, trial) for trial in stored}
         self._next_order = max((trial.order + 1 for trial in stored), default=0)
         self._checkpoints = {t.id: directory.storage.names(checkpoint_folder(t.id)) for t in stored if t.checkpointed}
-        known: dict[str, list[Standing]] = {env: [] for env in spec.envs}
+        known: dict[str, list[TrialState]] = {env: [] for env in spec.envs}
         for trial in self.trials.values():
             known.get(trial.env, []).append(trial)
         reduction = spec.scheduler.reduction if spec.scheduler else 1
-        self.contests = {env: Contest(s, Ladder(reduction), known[env]) for env, s in searches(spec, known).items()}
+        self.contests = {
+            env: EnvSearch(s, RungScores(reduction), known[env]) for env, s in samplers(spec, known).items()
+        }
         self._turns = deque(self.contests.values())
         for contest in self.contests.values():
             for trial in contest.trials:
                 self._recall(contest, trial)
 
-    def _recall(self, contest: Contest, trial: Standing) -> None:
+    def _recall(self, contest: EnvSearch, trial: TrialState) -> None:
         for rung in trial.rungs:
-            contest.ladder.enter(rung["updates"], rung["score"])
+            contest.rung_scores.enter(rung["updates"], rung["score"])
         if unfinished(self.spec, trial, seeds := range(self.spec.seeds)):
             contest.waiting.append((trial, seeds))
         else:
@@ -148,7 +150,7 @@ class Agenda:
         """The first job that needs a basis fits it, and the others wait here."""
         return job.basis is None or job.basis in self._bases or self._fitting.setdefault(job.basis, job) is job
 
-    def _prepare(self, contest: Contest, cores: int) -> None:
+    def _prepare(self, contest: EnvSearch, cores: int) -> None:
         unstarted = sum(len(other.waiting) + other.search.left for other in self.contests.values())
         if contest.waiting:
             trial, seeds = contest.waiting.popleft()
@@ -157,16 +159,16 @@ class Agenda:
             self._enter(contest, trial)
         else:
             return
-        share = math.ceil((cores - len(self.underway)) / unstarted)
+        share = math.ceil((cores - len(self.open)) / unstarted)
         for job in divide(self.spec, trial, seeds, self._checkpoints.get(trial.id, []), share):
             contest.ready.append(job)
             contest.open_jobs += 1
             self._open_jobs[trial.id] += 1
-            self.underway[job] = Underway()
+            self.open[job] = JobState()
             self._recorder.write_runs(trial.id, {s: pending_run(s) for s in job.open_seeds if s not in trial.runs})
             trial.runs |= dict.fromkeys(job.open_seeds, ("pending", None))
 
-    def _enter(self, contest: Contest, trial: Standing) -> None:
+    def _enter(self, contest: EnvSearch, trial: TrialState) -> None:
         config = trial.config
         trial.order, trial.board = self._next_order, board_folder(self.spec, config, trial.id)
         self._next_order += 1
@@ -180,7 +182,7 @@ class Agenda:
 
     def accept(self, job: Job, report: Report) -> bool:
         """Record a report, and say whether its job goes on."""
-        trial, state = self.trials[job.trial], self.underway[job]
+        trial, state = self.trials[job.trial], self.open[job]
         if job.basis and self._fitting.pop(job.basis, None) and not report.error:
             self._bases.add(job.basis)
         if report.storage_error:
@@ -209,26 +211,26 @@ class Agenda:
         self._record(job, report, rungs, last=False)
         return True
 
-    def _judge(self, trial: Standing, report: Report) -> bool:
+    def _judge(self, trial: TrialState, report: Report) -> bool:
         """A decision stands once made, so a trial that reaches a rung again after a crash is not counted twice."""
-        ladder = self.contests[trial.env].ladder
+        rung_scores = self.contests[trial.env].rung_scores
         for updates, score in report.rung_scores.items():
             if all(rung["updates"] != updates for rung in trial.rungs):
                 # A rung behind the job was passed under a driver that died before recording it.
-                passed = ladder.judge(updates, score) or updates < report.position
+                passed = rung_scores.judge(updates, score) or updates < report.position
                 trial.rungs.append(Rung(updates=updates, score=score, passed=passed))
         return all(rung["passed"] or rung["updates"] > report.position for rung in trial.rungs)
 
     def lose(self, job: Job, cause: str) -> None:
         """The job's worker has died. It runs again from its checkpoint."""
-        state = self.underway[job]
+        state = self.open[job]
         state.deaths += 1
         if state.deaths >= DEATHS and not self.stopping:
             self._fail(job, f"its worker died {DEATHS} times. The last time: {cause}")
             return
         self._leave(job, Report(), "pending")
         # A new object, so that the recorder starts its logs afresh.
-        self.underway[again := replace(job, resumed=True)] = self.underway.pop(job)
+        self.open[again := replace(job, resumed=True)] = self.open.pop(job)
         self.contests[job.config.env].ready.appendleft(again)
 
     def suspend(self) -> None:
@@ -239,7 +241,7 @@ class Agenda:
     def _fail(self, job: Job, error: str) -> None:
         self.failures.append((self.trials[job.trial], error))
         self._leave(job, Report(), "failed", error=error)
-        self._end(job, self.underway[job], keep_checkpoints=True)
+        self._end(job, self.open[job], keep_checkpoints=True)
 
     def _leave(
         self, job: Job, report: Report, status: Status, rungs: list[Rung] | None = None, error: str | None = None
@@ -248,7 +250,7 @@ class Agenda:
         self.running.discard(job)
         if job.basis and self._fitting.get(job.basis) is job:
             del self._fitting[job.basis]
-        runs = dict(self.underway[job].runs)
+        runs = dict(self.open[job].runs)
         if status == "failed":
             runs = {seed: pending_run(seed) for seed in job.open_seeds} | runs
         for seed, run in runs.items():
@@ -261,9 +263,9 @@ class Agenda:
         trial.runs |= {seed: (run["status"], run["score"]) for seed, run in report.runs.items()}
         self._recorder.take(job, trial.board, report, rungs, last)
 
-    def _end(self, job: Job, state: Underway, keep_checkpoints: bool = False) -> None:
+    def _end(self, job: Job, state: JobState, keep_checkpoints: bool = False) -> None:
         trial, contest = self.trials[job.trial], self.contests[job.config.env]
-        del self.underway[job]
+        del self.open[job]
         self.work_done += self._work(job, job.config.budget)
         contest.open_jobs -= 1
         self._open_jobs[trial.id] -= 1
@@ -280,11 +282,11 @@ class Agenda:
                 contest.search.tell(trial)
         self._conclude(trial.env)
 
-    def _settle(self, contest: Contest, trial: Standing) -> None:
+    def _settle(self, contest: EnvSearch, trial: TrialState) -> None:
         self.settled += 1
         contest.leader = next(iter(winners.candidates(self.spec, list(filter(None, [contest.leader, trial])))), None)
 
-    def _is_idle(self, contest: Contest) -> bool:
+    def _is_idle(self, contest: EnvSearch) -> bool:
         return not (contest.open_jobs or contest.waiting or contest.search.left)
 
     def _conclude(self, env: str) -> None:
@@ -313,7 +315,7 @@ class Agenda:
     def work(self) -> tuple[float, float]:
         """The work done under this driver, counting a pruned trial as whole, and an estimate of what is left."""
         done, left, spec = self.work_done - self.work_saved, 0.0, self.spec
-        for job, state in self.underway.items():
+        for job, state in self.open.items():
             done += self._work(job, state.position)
             left += self._work(job, job.config.budget - state.position)
         for contest in self.contests.values():

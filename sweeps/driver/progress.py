@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from qsweep.sweeps.driver.division import confirm_seeds
-from qsweep.sweeps.driver.job_queue import Agenda
+from qsweep.sweeps.driver.job_queue import JobQueue
 from qsweep.sweeps.spec.labels import label
 from qsweep.sweeps.wording import printable, printable_lines
 
@@ -35,8 +35,8 @@ class Progress:
         self._console.print(printable_lines(text), soft_wrap=True)
 
     @contextmanager
-    def showing(self, agenda: Agenda) -> Iterator[None]:
-        self._agenda = agenda
+    def showing(self, queue: JobQueue) -> Iterator[None]:
+        self._queue = queue
         if self._console.is_interactive:
             self._live = Live(console=self._console, auto_refresh=False, redirect_stdout=False)
             self._live.start()
@@ -53,12 +53,12 @@ class Progress:
 
     def show(self) -> None:
         """Redraw, if it is time to."""
-        agenda = self._agenda
-        for trial, error in agenda.failures[self._failures : _FAILURES_SHOWN]:
-            self.note(f"trial {trial.id} failed ({trial.env}, {label(agenda.spec, trial.settings)}): {error}")
-        self._failures = len(agenda.failures)
-        if not self._first and (agenda.work_done or any(state.position for state in agenda.underway.values())):
-            self._first = time.monotonic(), agenda.work()[0]
+        queue = self._queue
+        for trial, error in queue.failures[self._failures : _FAILURES_SHOWN]:
+            self.note(f"trial {trial.id} failed ({trial.env}, {label(queue.spec, trial.settings)}): {error}")
+        self._failures = len(queue.failures)
+        if not self._first and (queue.work_done or any(state.position for state in queue.open.values())):
+            self._first = time.monotonic(), queue.work()[0]
         if time.monotonic() < self._due:
             return
         self._due = time.monotonic() + (_REDRAW_SECONDS if self._live else _LINE_SECONDS)
@@ -74,36 +74,36 @@ class Progress:
         self._live.update(Group(top, rows), refresh=True)
 
     def _summary(self) -> tuple[float, str]:
-        agenda, now = self._agenda, time.monotonic()
-        done, left = agenda.work()
-        share = 1.0 if agenda.finished else done / max(done + left, 1)
-        parts = [f"{math.floor(100 * share)}%", f"{agenda.settled:,}/{agenda.planned:,} trials"]
-        if agenda.failures:
-            parts.append(f"{len(agenda.failures):,} failed")
+        queue, now = self._queue, time.monotonic()
+        done, left = queue.work()
+        share = 1.0 if queue.finished else done / max(done + left, 1)
+        parts = [f"{math.floor(100 * share)}%", f"{queue.settled:,}/{queue.planned:,} trials"]
+        if queue.failures:
+            parts.append(f"{len(queue.failures):,} failed")
         parts.append(_clock(now - self._started))
-        if agenda.finished:
+        if queue.finished:
             return share, ", ".join(parts)
-        if agenda.stopping or agenda.error:
-            parts.append("stopping" if agenda.running else "stopped")
+        if queue.stopping or queue.error:
+            parts.append("stopping" if queue.running else "stopped")
         elif not self._first:
             parts.append("starting")
         elif done > self._first[1] and now - self._first[0] > 2:
-            bound = "at most " if agenda.spec.scheduler else ""  # what ASHA will cut is still counted
+            bound = "at most " if queue.spec.scheduler else ""  # what ASHA will cut is still counted
             parts.append(f"{bound}{_clock(left * (now - self._first[0]) / (done - self._first[1]))} left")
-        if any(contest.candidates and not contest.decided for contest in agenda.contests.values()):
+        if any(contest.candidates and not contest.decided for contest in queue.contests.values()):
             parts.append("confirming")
         return share, ", ".join(parts)
 
     def _leaders(self) -> list[tuple[str, str, str]]:
         """Each environment's confirmed winner, or its best finished trial, or until there is one, its best so far."""
-        agenda, spec, rows = self._agenda, self._agenda.spec, []
-        for env, contest in agenda.contests.items():
+        queue, spec, rows = self._queue, self._queue.spec, []
+        for env, contest in queue.contests.items():
             if spec.confirm and contest.winner:
                 trials, seeds, remark = [contest.winner], confirm_seeds(spec), ", confirmed"
             elif contest.leader:
                 trials, seeds, remark = [contest.leader], range(spec.seeds), ""
             else:
-                trials = [agenda.trials[job.trial] for job in agenda.running if job.config.env == env]
+                trials = [queue.trials[job.trial] for job in queue.running if job.config.env == env]
                 seeds, remark = range(spec.seeds), ", so far"
             means = {t: mean for t in trials if (mean := t.mean(seeds, ("running", "finished"))) is not None}
             if means:

@@ -9,14 +9,14 @@ from qsweep.sweeps.search.objective import mean_over_seeds
 from qsweep.sweeps.spec.labels import board_folder
 from qsweep.sweeps.spec.schema import Spec
 from qsweep.sweeps.spec.space import config_id
-from qsweep.sweeps.store.directory import Rung, Status, Trial
+from qsweep.sweeps.store.directory import Rung, Status, TrialRecord
 
 FINAL = ("finished", "pruned", "diverged")
 """The statuses of runs that never run again. A failed one does, when its sweep is resumed."""
 
 
 @dataclass(slots=True, eq=False)
-class Standing:
+class TrialState:
     id: str
     values: tuple[Any, ...]  # of its settings, in Config's order. A whole Config is ten times the size
     work: float  # of one seed
@@ -31,19 +31,19 @@ class Standing:
         return cls(config_id(config, spec.space), tuple(config.settings.values()), work(config), point)
 
     @classmethod
-    def of_records(cls, trial: Trial) -> Self:
+    def of_records(cls, trial: TrialRecord) -> Self:
         """Enough to rank it."""
         runs = {seed: (run["status"], run["score"]) for seed, run in trial.runs.items()}
         return cls(trial.id, (), 0, trial.point, trial.order, trial.board or "", runs, trial.rungs)
 
     @classmethod
-    def stored(cls, spec: Spec, trial: Trial) -> Self:
+    def stored(cls, spec: Spec, trial: TrialRecord) -> Self:
         """Enough to run it again, on the device that `spec` now asks for."""
         moved = {} if "device" in spec.space else {"device": spec.base.get("device")}
-        config, standing = Config.from_settings(trial.settings | moved), cls.of_records(trial)
-        standing.values, standing.work = tuple(config.settings.values()), work(config)
-        standing.board = standing.board or board_folder(spec, config, trial.id)
-        return standing
+        config, state = Config.from_settings(trial.settings | moved), cls.of_records(trial)
+        state.values, state.work = tuple(config.settings.values()), work(config)
+        state.board = state.board or board_folder(spec, config, trial.id)
+        return state
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -69,7 +69,7 @@ class Standing:
         return "pruned" in statuses or not all(rung["passed"] for rung in self.rungs)
 
 
-def ranked(trials: Iterable[Standing], seeds: range) -> list[Standing]:
+def ranked(trials: Iterable[TrialState], seeds: range) -> list[TrialState]:
     """The trials that finished on all these seeds, best first."""
     means = {trial: mean for trial in trials if (mean := trial.mean(seeds)) is not None}
     return sorted(means, key=lambda trial: (-means[trial], trial.order))

@@ -5,21 +5,21 @@ from typing import Any
 import yaml
 
 from qsweep.sweeps.driver.division import confirm_seeds
-from qsweep.sweeps.driver.trial import Standing, ranked
+from qsweep.sweeps.driver.trial import TrialState, ranked
 from qsweep.sweeps.spec.labels import file_name
 from qsweep.sweeps.spec.schema import Spec
 
 
-def candidates(spec: Spec, trials: list[Standing]) -> list[Standing]:
+def candidates(spec: Spec, trials: list[TrialState]) -> list[TrialState]:
     return ranked(trials, range(spec.seeds))[: spec.confirm.top if spec.confirm else 1]
 
 
-def winner(spec: Spec, trials: list[Standing]) -> Standing | None:
+def winner(spec: Spec, trials: list[TrialState]) -> TrialState | None:
     """The best on the fresh seeds alone, if there are any: the tuning score is biased by the selection."""
     return next(iter(ranked(trials, confirm_seeds(spec) or range(spec.seeds))), None)
 
 
-def entry(spec: Spec, chosen: list[Standing], best: Standing | None) -> dict[str, Any]:
+def entry(spec: Spec, chosen: list[TrialState], best: TrialState | None) -> dict[str, Any]:
     """An environment's part of winners.json."""
     file = None
     if best:
@@ -28,7 +28,7 @@ def entry(spec: Spec, chosen: list[Standing], best: Standing | None) -> dict[str
     return {"candidates": [trial.id for trial in chosen], "winner": best.id if best else None, "spec": file}
 
 
-def as_spec(spec: Spec, best: Standing) -> bytes:
+def as_spec(spec: Spec, best: TrialState) -> bytes:
     """With every setting that applies, the swept ones first."""
     settings = dict.fromkeys(spec.space) | best.settings
     written = {

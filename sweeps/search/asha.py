@@ -17,7 +17,7 @@ def rungs(grace: int, reduction: int, budget: int) -> list[int]:
     return found
 
 
-class Ladder:
+class RungScores:
     """The scores seen at each rung of one environment."""
 
     def __init__(self, reduction: int) -> None:
@@ -49,13 +49,13 @@ def replay(
     trials: Iterable[tuple[str, int]], score_at: Callable[[str, int], float | None], grace: int, reduction: int
 ) -> dict[str, list[Rung]]:
     """The rungs of one environment's trials, given as (id, budget), had they run one at a time in that order."""
-    ladder = Ladder(reduction)
+    rung_scores = RungScores(reduction)
     history: dict[str, list[Rung]] = {}
     for trial, budget in trials:
         history[trial] = []
         for updates in rungs(grace, reduction, budget):
             score = score_at(trial, updates)
-            passed = ladder.judge(updates, score)
+            passed = rung_scores.judge(updates, score)
             history[trial].append(Rung(updates=updates, score=score, passed=passed))
             if not passed:
                 break

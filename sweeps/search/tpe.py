@@ -7,9 +7,8 @@ from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
-from optuna.trial import TrialState
 
-from qsweep.sweeps.driver.trial import FINAL, Standing, work
+from qsweep.sweeps.driver.trial import FINAL, TrialState, work
 from qsweep.sweeps.search.samplers import PATIENCE
 from qsweep.sweeps.spec.dimensions import Dimension, Range, identity
 from qsweep.sweeps.spec.schema import Spec
@@ -19,7 +18,7 @@ _TRIES = 3  # of TPE's proposals, which often repeat in a discrete space, before
 
 
 class Tpe:
-    def __init__(self, spec: Spec, env: str, known: list[Standing]) -> None:
+    def __init__(self, spec: Spec, env: str, known: list[TrialState]) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._spec, self._env, self._space = spec, env, dimensions(spec)
         self._distributions = {name: _distribution(values) for name, values in self._space.items()}
@@ -38,10 +37,10 @@ class Tpe:
                 if trial.was_cut() or all(trial.status(seed) in FINAL for seed in range(spec.seeds)):
                     self.tell(trial)
 
-    def ask(self) -> Standing | None:
+    def ask(self) -> TrialState | None:
         for asked, point in self._proposals() if self.left else ():
             try:
-                trial = Standing.of(self._spec, self._spec.config(point), point)
+                trial = TrialState.of(self._spec, self._spec.config(point), point)
             except ValueError:
                 trial = None
             if trial and trial.id not in self._seen:
@@ -51,11 +50,11 @@ class Tpe:
                 self.work = self.left * self._mean_work
                 return trial
             if asked:
-                self.study.tell(asked, state=TrialState.FAIL if trial else TrialState.PRUNED)
+                self.study.tell(asked, state=optuna.trial.TrialState.FAIL if trial else optuna.trial.TrialState.PRUNED)
         self.left = self.work = 0
         return None
 
-    def tell(self, trial: Standing) -> None:
+    def tell(self, trial: TrialState) -> None:
         """Optuna ranks finished trials first, then pruned ones by rung and score, then those with neither."""
         if (asked := self._open.pop(trial.id, None)) is None:
             return
@@ -64,7 +63,7 @@ class Tpe:
             return
         if trial.rungs and not (last := trial.rungs[-1])["passed"] and last["score"] is not None:
             asked.report(last["score"], last["updates"])
-        self.study.tell(asked, state=TrialState.PRUNED)
+        self.study.tell(asked, state=optuna.trial.TrialState.PRUNED)
 
     def _proposals(self) -> Iterator[tuple[optuna.Trial | None, dict[str, Any]]]:
         for _ in range(_TRIES):

@@ -45,7 +45,7 @@ class Rung(TypedDict):
     passed: bool
 
 
-class Trial(NamedTuple):
+class TrialRecord(NamedTuple):
     """All that the directory says of one configuration, without its logs."""
 
     id: str
@@ -109,7 +109,7 @@ class Directory:
         winners = _parse(self.storage.find(WINNERS))
         return winners if isinstance(winners, dict) else {}
 
-    def trials(self, damaged: list[str] | None = None) -> list[Trial]:
+    def trials(self, damaged: list[str] | None = None) -> list[TrialRecord]:
         """Every trial, in the order of the search.
 
         An unreadable record is named in `damaged`. Its trial is left out, or its run counts as pending.
@@ -131,7 +131,7 @@ class Directory:
                 }
                 rungs = records.get(f"{trial_folder(trial)}/rungs.json", [])
                 basics = (record["settings"], record["order"], record.get("basis"), record.get("point"))
-                trials.append(Trial(trial, *basics, runs, rungs, "checkpoints" in entries, _board(record)))
+                trials.append(TrialRecord(trial, *basics, runs, rungs, "checkpoints" in entries, _board(record)))
         return sorted(trials, key=lambda trial: trial.order)
 
     def _listing(self) -> Iterator[tuple[str, list[str]]]:

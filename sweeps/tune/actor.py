@@ -16,7 +16,7 @@ from qsweep.sweeps.worker.training import Training
 
 
 @dataclass(frozen=True)
-class Outfit:
+class ActorSetup:
     """What an actor needs once, before its first job."""
 
     inspect: Callable[[], str | None]  # says what is wrong with the node
@@ -26,27 +26,27 @@ class Outfit:
 
 
 class SweepTrainable(tune.Trainable):
-    """Its config holds a `job`, its `resources`, the `terms` and a reference to the `outfit`."""
+    """Its config holds a `job`, its `resources`, the `options` and a reference to the `setup`."""
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
         return config["resources"]
 
     def setup(self, config: dict[str, Any]) -> None:
-        outfit: Outfit = ray.get(self.config["outfit"])
-        if fault := outfit.inspect():
+        setup: ActorSetup = ray.get(self.config["setup"])
+        if fault := setup.inspect():
             raise OSError(f"this node cannot run the sweep: {fault}")
-        if outfit.folder:
-            use_games(outfit.folder, outfit.envs)
-        elif outfit.files:
-            use_game_files(outfit.files, Path(mkdtemp(dir=self.logdir)))
-        self._training = Training(config["job"], config["terms"])
+        if setup.folder:
+            use_games(setup.folder, setup.envs)
+        elif setup.files:
+            use_game_files(setup.files, Path(mkdtemp(dir=self.logdir)))
+        self._training = Training(config["job"], config["options"])
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
         with suppress(OSError):
             Path(self.logdir).rmdir()  # Tune makes one for every trial, and a cluster may live for months
-        self._training = Training(new_config["job"], new_config["terms"])
+        self._training = Training(new_config["job"], new_config["options"])
         return True
 
     def step(self) -> dict[str, Any]:

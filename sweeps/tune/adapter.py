@@ -1,4 +1,4 @@
-"""An agenda on Ray Tune: its jobs through a Searcher, and its decisions through a TrialScheduler."""
+"""A queue on Ray Tune: its jobs through a Searcher, and its decisions through a TrialScheduler."""
 
 import logging
 import math
@@ -21,11 +21,11 @@ from ray.tune.search import Searcher
 from qsweep.cluster.access import environment
 from qsweep.cluster.connection import Cluster
 from qsweep.cluster.preflight import Preflight
-from qsweep.sweeps.driver.job_queue import Agenda
+from qsweep.sweeps.driver.job_queue import JobQueue
 from qsweep.sweeps.spec.user_code import game_files
-from qsweep.sweeps.tune.actor import Outfit, SweepTrainable
+from qsweep.sweeps.tune.actor import ActorSetup, SweepTrainable
 from qsweep.sweeps.tune.capacity import Capacity
-from qsweep.sweeps.worker.job import Job, Terms
+from qsweep.sweeps.worker.job import Job, WorkerOptions
 
 _DRAIN_SECONDS = 8.0  # that running jobs have to report, once the sweep is stopping
 _CRASHES = 3  # of Tune's loop in a row, with no report in between
@@ -52,22 +52,24 @@ class _Unsaved:
         return self
 
 
-class AgendaSearcher(_Unsaved, Searcher):
-    def __init__(self, agenda: Agenda, terms: Terms, capacity: Capacity, outfit: ray.ObjectRef) -> None:
+class QueueSearcher(_Unsaved, Searcher):
+    def __init__(self, queue: JobQueue, options: WorkerOptions, capacity: Capacity, setup: ray.ObjectRef) -> None:
         super().__init__()
         self.jobs: dict[str, Job] = {}  # by the id of the Tune trial
-        self._agenda, self._terms, self._capacity, self._outfit = agenda, terms, capacity, outfit
+        self._queue, self._options, self._capacity, self._setup = queue, options, capacity, setup
 
     def suggest(self, trial_id: str) -> Any:
-        agenda, capacity = self._agenda, self._capacity
+        queue, capacity = self._queue, self._capacity
         # A job is chosen only when it can start, so that TPE knows as much as it can.
-        job = agenda.next_job(capacity.slots) if len(agenda.running) < capacity.limit else None
+        job = queue.next_job(capacity.slots) if len(queue.running) < capacity.limit else None
         if job is None:
-            return None if agenda.running else Searcher.FINISHED
+            return None if queue.running else Searcher.FINISHED
         self.jobs[trial_id] = job
         # On a large cluster, workers report less often and the driver keeps up.
-        terms = replace(self._terms, report_seconds=min(10.0, max(self._terms.report_seconds, capacity.slots / 50)))
-        return {"job": job, "terms": terms, "resources": capacity.reserve(job), "outfit": self._outfit}
+        options = replace(
+            self._options, report_seconds=min(10.0, max(self._options.report_seconds, capacity.slots / 50))
+        )
+        return {"job": job, "options": options, "resources": capacity.reserve(job), "setup": self._setup}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         self.jobs.pop(trial_id, None)
@@ -76,11 +78,11 @@ class AgendaSearcher(_Unsaved, Searcher):
         """The directory has the search's history."""
 
 
-class AgendaScheduler(_Unsaved, FIFOScheduler):
-    def __init__(self, agenda: Agenda, jobs: dict[str, Job]) -> None:
+class QueueScheduler(_Unsaved, FIFOScheduler):
+    def __init__(self, queue: JobQueue, jobs: dict[str, Job]) -> None:
         super().__init__()
         self.reports = 0
-        self._agenda, self._jobs = agenda, jobs
+        self._queue, self._jobs = queue, jobs
         self._pending: list[Trial] = []
         self._ended: list[Trial] = []
         self._controller: Any = None
@@ -96,7 +98,7 @@ class AgendaScheduler(_Unsaved, FIFOScheduler):
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         self.reports += 1
-        return self.CONTINUE if self._agenda.accept(self._jobs[trial.trial_id], result["report"]) else self.STOP
+        return self.CONTINUE if self._queue.accept(self._jobs[trial.trial_id], result["report"]) else self.STOP
 
     def on_trial_complete(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> None:
         self._controller = tune_controller
@@ -104,7 +106,7 @@ class AgendaScheduler(_Unsaved, FIFOScheduler):
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
         """The worker has died. Its job returns as a new trial: Tune's own retry hangs after a death between jobs."""
-        self._agenda.lose(self._jobs[trial.trial_id], _last_error(trial))
+        self._queue.lose(self._jobs[trial.trial_id], _last_error(trial))
 
     def _forget(self) -> None:
         """Tune keeps every ended trial, and walks them all at each step."""
@@ -132,40 +134,42 @@ class _Silent(TrialProgressCallback):
 class _Pulse(_Unsaved, tune.Stopper):
     """Tune calls this at every turn of its loop."""
 
-    def __init__(self, agenda: Agenda, tick: Callable[[], None]) -> None:
-        self._agenda, self._tick, self._deadline = agenda, tick, math.inf
+    def __init__(self, queue: JobQueue, tick: Callable[[], None]) -> None:
+        self._queue, self._tick, self._deadline = queue, tick, math.inf
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         return False
 
     def stop_all(self) -> bool:
-        agenda = self._agenda
+        queue = self._queue
         self._tick()
-        if not (agenda.stopping or agenda.error):
+        if not (queue.stopping or queue.error):
             return False
         self._deadline = min(self._deadline, time.monotonic() + _DRAIN_SECONDS)
-        return time.monotonic() > self._deadline or not any(agenda.underway[job].runs for job in agenda.running)
+        return time.monotonic() > self._deadline or not any(queue.open[job].runs for job in queue.running)
 
 
-def tune_agenda(agenda: Agenda, terms: Terms, cluster: Cluster, checks: Preflight, show: Callable[[], None]) -> None:
-    """Run the agenda until it is finished or stopped. `show` is called many times a second."""
-    spec = agenda.spec
+def run_on_tune(
+    queue: JobQueue, options: WorkerOptions, cluster: Cluster, checks: Preflight, show: Callable[[], None]
+) -> None:
+    """Run the queue until it is finished or stopped. `show` is called many times a second."""
+    spec = queue.spec
     capacity = Capacity(spec, checks, shared=not cluster.embedded)
     files = {} if cluster.embedded else game_files(spec.folder, spec.envs)
-    outfit = ray.put(Outfit(checks.inspect, spec.envs, spec.folder if cluster.embedded else None, files))
+    setup = ray.put(ActorSetup(checks.inspect, spec.envs, spec.folder if cluster.embedded else None, files))
 
     def tick() -> None:
         try:
             capacity.refresh()
         except OSError as error:
-            agenda.halt(error)
+            queue.halt(error)
         show()
 
     crashes = 0
     with _quiet(), capacity:
-        while not (agenda.finished or agenda.stopping or agenda.error):
-            searcher = AgendaSearcher(agenda, terms, capacity, outfit)
-            scheduler = AgendaScheduler(agenda, searcher.jobs)
+        while not (queue.finished or queue.stopping or queue.error):
+            searcher = QueueSearcher(queue, options, capacity, setup)
+            scheduler = QueueScheduler(queue, searcher.jobs)
             try:
                 tune.Tuner(
                     SweepTrainable,
@@ -179,7 +183,7 @@ def tune_agenda(agenda: Agenda, terms: Terms, cluster: Cluster, checks: Prefligh
                     run_config=tune.RunConfig(
                         name=f"qsweep-{time.time_ns()}",
                         storage_path=str(cluster.scratch),
-                        stop=_Pulse(agenda, tick),
+                        stop=_Pulse(queue, tick),
                         checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                         callbacks=[_Silent()],
                         verbose=0,
@@ -190,8 +194,8 @@ def tune_agenda(agenda: Agenda, terms: Terms, cluster: Cluster, checks: Prefligh
                 crashes = 1 if scheduler.reports else crashes + 1
                 if crashes >= _CRASHES or isinstance(error, tune.TuneError):
                     raise
-                for job in list(agenda.running):
-                    agenda.lose(job, " ".join(str(error).split())[:400])
+                for job in list(queue.running):
+                    queue.lose(job, " ".join(str(error).split())[:400])
 
 
 @contextmanager

@@ -31,7 +31,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Terms:
+class WorkerOptions:
     """What all jobs of a sweep have in common."""
 
     location: str

@@ -17,7 +17,7 @@ from qsweep.sweeps.search.objective import mean_over_seeds
 from qsweep.sweeps.store.directory import MANIFEST, RunRecord, Status, basis_file, phase_of, run_folder
 from qsweep.sweeps.store.storage import StorageError, open_storage
 from qsweep.sweeps.worker.checkpoints import Checkpoints
-from qsweep.sweeps.worker.job import Job, Report, Terms
+from qsweep.sweeps.worker.job import Job, Report, WorkerOptions
 from qsweep.sweeps.worker.run_log import RunLog
 
 if TYPE_CHECKING:
@@ -49,9 +49,9 @@ _parse_basis = lru_cache(maxsize=1)(Basis.from_bytes)
 
 
 class Training:
-    def __init__(self, job: Job, terms: Terms) -> None:
-        self._job, self._terms = job, terms
-        self._storage = open_storage(terms.location, patient=True)
+    def __init__(self, job: Job, options: WorkerOptions) -> None:
+        self._job, self._options = job, options
+        self._storage = open_storage(options.location, patient=True)
         self._checkpoints = Checkpoints(self._storage, job.checkpoints)
         self._run: Run | None = None
         self._known_basis: Basis | None = None
@@ -66,9 +66,9 @@ class Training:
         try:
             self._may_go_on = False
             if self._run is None:
-                _limit_threads(self._terms.threads)
+                _limit_threads(self._options.threads)
                 if not self._storage.remote and self._storage.find(MANIFEST) is None:
-                    raise StorageError(f"{socket.gethostname()} cannot see the sweep at {self._terms.location}")
+                    raise StorageError(f"{socket.gethostname()} cannot see the sweep at {self._options.location}")
                 if self._fit_basis():
                     return Report()  # at once: other jobs are held back until the basis is there
                 self._run = self._start()
@@ -109,14 +109,14 @@ class Training:
 
         self._storage.write(basis_file(self._job.basis), fit_basis(self._job.config).to_bytes())
         if not self._basis():
-            raise StorageError(f"{basis_file(self._job.basis)} cannot be read back from {self._terms.location}")
+            raise StorageError(f"{basis_file(self._job.basis)} cannot be read back from {self._options.location}")
         return True
 
     def _start(self) -> "Run":
-        job, start = self._job, _starter(self._terms.threads)
+        job, start = self._job, _starter(self._options.threads)
         self._cpu_start = time.process_time()
-        self._due = time.monotonic() + self._terms.checkpoint_seconds
-        self._logs = {seed: RunLog(job, seed, self._terms.measure) for seed in job.seeds}
+        self._due = time.monotonic() + self._options.checkpoint_seconds
+        self._logs = {seed: RunLog(job, seed, self._options.measure) for seed in job.seeds}
         for checkpoint in self._checkpoints.intact() if job.resumed else ():
             run = start(job.config, job.seeds, self._known_basis)
             try:
@@ -140,13 +140,13 @@ class Training:
         files = {seed: log.files for seed, log in self._logs.items()}
         self._checkpoints.save(run.position, run.save, files, self._cpu_seconds())
         self._saved, now = run.position, time.monotonic()
-        self._due = now + max(self._terms.checkpoint_seconds, (now - started) / _CHECKPOINT_SHARE)
+        self._due = now + max(self._options.checkpoint_seconds, (now - started) / _CHECKPOINT_SHARE)
 
     def _advance(self, run: "Run") -> Report:
         job = self._job
         until = next((rung for rung in job.rungs if rung > run.position), job.config.budget)
         before, started = run.position, time.perf_counter()
-        logs = run.advance(until, min(self._terms.report_seconds, self._terms.checkpoint_seconds))
+        logs = run.advance(until, min(self._options.report_seconds, self._options.checkpoint_seconds))
         rate = (run.position - before) / (time.perf_counter() - started)
         report = Report(run.position, run.done, self._saved)
         for index, (seed, log, diverged) in enumerate(zip(job.seeds, logs, run.diverged, strict=True)):

@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 
 from qsweep.sweeps.driver.extension import write_manifest
-from qsweep.sweeps.driver.job_queue import DEATHS, Agenda
+from qsweep.sweeps.driver.job_queue import DEATHS, JobQueue
 from qsweep.sweeps.runner import run_in_process
 from qsweep.sweeps.spec.schema import load_spec
 from qsweep.sweeps.status import describe_sweep
 from qsweep.sweeps.store.directory import Directory
 from qsweep.sweeps.store.recorder import Recorder
 from qsweep.sweeps.worker.checkpoints import Checkpoints
-from qsweep.sweeps.worker.job import Terms
+from qsweep.sweeps.worker.job import WorkerOptions
 from qsweep.sweeps.worker.training import Training
 
 RATES = {"lr": [0.03, 0.01, 0.003, 0.001, 0.0003, 0.0001, 0.00003, 0.00001]}
@@ -22,18 +22,18 @@ ASHA = {"grace": 100, "reduction": 2}
 
 
 class Driver:
-    """An agenda that is worked by hand. A step ends at a rung, or after `stride` updates, and then checkpoints."""
+    """A queue that is worked by hand. A step ends at a rung, or after `stride` updates, and then checkpoints."""
 
     def __init__(self, spec, out, stride=50):
         self.directory, self._stride = Directory(out), stride
         self.recorder = Recorder(self.directory.storage, lambda: None)
-        self.agenda = Agenda(spec, self.directory, self.recorder)
-        write_manifest(spec, self.directory, self.agenda.planned)
-        self.agenda.begin()
-        self.terms = Terms(str(out), spec.objective.measure, 1, checkpoint_seconds=1000, report_seconds=1000)
+        self.queue = JobQueue(spec, self.directory, self.recorder)
+        write_manifest(spec, self.directory, self.queue.planned)
+        self.queue.begin()
+        self.options = WorkerOptions(str(out), spec.objective.measure, 1, checkpoint_seconds=1000, report_seconds=1000)
 
     def worker(self, job):
-        return Training(job, self.terms)
+        return Training(job, self.options)
 
     def step(self, training):
         if run := training._run:
@@ -41,19 +41,19 @@ class Driver:
             advance = type(run).advance
             run.advance = lambda until, seconds: advance(run, min(until, run.position + self._stride))
         else:
-            training._terms = Terms(self.terms.location, self.terms.measure, 1, 1000, report_seconds=0)
+            training._options = WorkerOptions(self.options.location, self.options.measure, 1, 1000, report_seconds=0)
         return training.step()
 
     def work(self, steps=10**9, cores=1):
         """Then crash, unless all is done. Returns the positions reported."""
         positions = []
-        while steps and (job := self.agenda.next_job(cores)):
+        while steps and (job := self.queue.next_job(cores)):
             training, going = self.worker(job), True
             while steps and going:
                 report = self.step(training)
                 assert not report.error
                 positions.append(report.position)
-                going, steps = self.agenda.accept(job, report), steps - 1
+                going, steps = self.queue.accept(job, report), steps - 1
         self.recorder.close()
         assert not self.recorder.error
         return positions
@@ -76,7 +76,7 @@ def test_a_sweep_that_keeps_crashing_and_moving_ends_as_an_undisturbed_one(tiny,
     out = tmp_path / "0"
     for move in range(1, 200):
         (driver := Driver(spec, out)).work(steps=3 + move % 3)
-        if driver.agenda.finished:
+        if driver.queue.finished:
             break
         out = Path(shutil.move(out, tmp_path / str(move)))
     assert move > 5 and statuses(out)["pruned"]
@@ -125,10 +125,10 @@ def test_checkpoints_come_by_elapsed_time_and_go_when_the_trial_ends(tiny, tmp_p
 def test_a_worker_that_comes_back_from_the_dead_changes_nothing(tiny, tmp_path, results):
     run_in_process(tiny(), tmp_path / "undisturbed", quiet=True)
     driver = Driver(tiny(), out := tmp_path / "sweep")
-    zombie = driver.worker(job := driver.agenda.next_job(1))
+    zombie = driver.worker(job := driver.queue.next_job(1))
     for _ in range(3):
-        driver.agenda.accept(job, driver.step(zombie))
-    driver.agenda.lose(job, "cut off")
+        driver.queue.accept(job, driver.step(zombie))
+    driver.queue.lose(job, "cut off")
     assert driver.work()[0] == 51
     while not driver.step(zombie).done:
         pass
@@ -139,7 +139,7 @@ def test_a_worker_that_comes_back_from_the_dead_changes_nothing(tiny, tmp_path, 
 def test_a_job_whose_workers_keep_dying_fails_alone_and_is_retried_on_resume(tiny, tmp_path):
     driver = Driver(spec := tiny({"lr": [0.1, 0.01]}), tmp_path)
     for _ in range(DEATHS):
-        driver.agenda.lose(driver.agenda.next_job(1), "segmentation fault")
+        driver.queue.lose(driver.queue.next_job(1), "segmentation fault")
     driver.work()
     assert statuses(tmp_path) == {"failed": 2, "finished": 2}
     assert "segmentation fault" in Directory(tmp_path).trials()[0].runs[0]["error"]
@@ -149,10 +149,10 @@ def test_a_job_whose_workers_keep_dying_fails_alone_and_is_retried_on_resume(tin
 
 def test_an_interrupted_job_loses_nothing(tiny, tmp_path):
     driver = Driver(tiny(), tmp_path)
-    training = driver.worker(job := driver.agenda.next_job(1))
-    assert driver.agenda.accept(job, driver.step(training))
-    driver.agenda.stopping = True
-    assert not driver.agenda.accept(job, driver.step(training))
+    training = driver.worker(job := driver.queue.next_job(1))
+    assert driver.queue.accept(job, driver.step(training))
+    driver.queue.stopping = True
+    assert not driver.queue.accept(job, driver.step(training))
     training.close()
     assert driver.work() == [] and statuses(tmp_path) == {"pending": 2}
     assert Driver(tiny(), tmp_path).work()[0] == 51
@@ -169,8 +169,8 @@ def test_an_interrupted_job_loses_nothing(tiny, tmp_path):
     ],
 )
 def test_seeds_spread_over_spare_cores_unless_a_scheduler_judges_them(tiny, tmp_path, rates, cores, scheduler, sizes):
-    agenda = Driver(tiny({"lr": RATES["lr"][:rates]}, seeds=5, scheduler=scheduler), tmp_path).agenda
-    assert [len(job.seeds) for job in iter(lambda: agenda.next_job(cores), None)] == sizes
+    queue = Driver(tiny({"lr": RATES["lr"][:rates]}, seeds=5, scheduler=scheduler), tmp_path).queue
+    assert [len(job.seeds) for job in iter(lambda: queue.next_job(cores), None)] == sizes
 
 
 def test_split_seeds_resume_from_their_own_checkpoints_on_fewer_cores(tiny, tmp_path, results):
@@ -184,10 +184,10 @@ def test_split_seeds_resume_from_their_own_checkpoints_on_fewer_cores(tiny, tmp_
 def test_a_basis_is_fitted_by_one_job_while_the_others_wait(tiny, tmp_path):
     pixels = {"observation": "pixels", "model": "DQN-PCA", "pca_components": 4, "pca_states": 50}
     driver = Driver(tiny({"lr": [0.1, 0.01], "env": ["CartPole", "MountainCar"]}, pixels), tmp_path)
-    first, other_game = driver.agenda.next_job(4), driver.agenda.next_job(4)
-    assert first.basis != other_game.basis and driver.agenda.next_job(4) is None
-    driver.agenda.accept(first, driver.worker(first).step())
-    assert [path.stem for path in tmp_path.glob("bases/*")] == [driver.agenda.next_job(4).basis] == [first.basis]
+    first, other_game = driver.queue.next_job(4), driver.queue.next_job(4)
+    assert first.basis != other_game.basis and driver.queue.next_job(4) is None
+    driver.queue.accept(first, driver.worker(first).step())
+    assert [path.stem for path in tmp_path.glob("bases/*")] == [driver.queue.next_job(4).basis] == [first.basis]
 
 
 def test_asha_judges_the_mean_over_seeds_within_each_game_and_leaves_survivors_as_they_were(tiny, tmp_path, results):
@@ -221,10 +221,10 @@ def test_a_divergence_is_marked_and_never_wins(tiny, tmp_path):
 @pytest.mark.parametrize(("scheduler", "other"), [(None, "finished"), (ASHA, "pruned")])
 def test_one_seed_diverging_stops_the_others_only_under_asha(tiny, tmp_path, scheduler, other):
     driver = Driver(spec := tiny(scheduler=scheduler), tmp_path)
-    training = driver.worker(job := driver.agenda.next_job(1))
-    driver.agenda.accept(job, driver.step(training))
+    training = driver.worker(job := driver.queue.next_job(1))
+    driver.queue.accept(job, driver.step(training))
     training._run.agent.acting[:, 0] = float("nan")
-    while driver.agenda.accept(job, driver.step(training)):
+    while driver.queue.accept(job, driver.step(training)):
         pass
     driver.work()
     run_in_process(spec, tmp_path, quiet=True)

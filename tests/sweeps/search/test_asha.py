@@ -1,11 +1,11 @@
 import math
 
-from qsweep.sweeps.search.asha import Ladder, replay, rungs
+from qsweep.sweeps.search.asha import RungScores, replay, rungs
 
 
 def verdicts(scores, reduction=3):
-    ladder = Ladder(reduction)
-    return [ladder.judge(100, score) for score in scores]
+    rung_scores = RungScores(reduction)
+    return [rung_scores.judge(100, score) for score in scores]
 
 
 def test_rungs_are_exact_and_below_the_budget():

@@ -3,7 +3,7 @@ import statistics
 
 import pytest
 
-from qsweep.sweeps.search.samplers import searches
+from qsweep.sweeps.search.samplers import samplers
 
 SPACE = {"lr": {"loguniform": [1e-6, 1]}, "layers": [[8], [8, 8]], "batch_size": {"randint": [8, 16]}}
 
@@ -14,7 +14,7 @@ def closeness(trial):
 
 def play(spec, known=(), count=10**6):
     """Hand out trials, and score each by how near its rate is to 0.01."""
-    search, trials = searches(spec, {"CartPole-v0": list(known)})["CartPole-v0"], []
+    search, trials = samplers(spec, {"CartPole-v0": list(known)})["CartPole-v0"], []
     while len(trials) < count and (trial := search.ask()):
         trial.runs = dict.fromkeys(range(spec.seeds), ("finished", closeness(trial)))
         search.tell(trial)
@@ -41,7 +41,7 @@ def test_tpe_knows_a_pruned_trial_from_a_finished_one(tiny):
     finished, pruned, diverged = play(spec, count=3)
     pruned.runs, diverged.runs = dict.fromkeys((0, 1), ("pruned", 7.0)), dict.fromkeys((0, 1), ("diverged", 99.0))
     pruned.rungs = [{"updates": 100, "score": 7.0, "passed": False}]
-    study = searches(spec, {"CartPole-v0": [finished, pruned, diverged]})["CartPole-v0"].study
+    study = samplers(spec, {"CartPole-v0": [finished, pruned, diverged]})["CartPole-v0"].study
     told = [(trial.state.name, trial.intermediate_values) for trial in study.trials]
     assert told == [("COMPLETE", {}), ("PRUNED", {100: 7.0}), ("PRUNED", {})]
 

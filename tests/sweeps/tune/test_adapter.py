@@ -2,7 +2,7 @@ import gc
 import os
 
 from qsweep.cluster.access import load_ray
-from qsweep.sweeps.driver.job_queue import Agenda
+from qsweep.sweeps.driver.job_queue import JobQueue
 from qsweep.sweeps.runner import run_sweep
 from qsweep.sweeps.store.directory import Directory
 
@@ -12,7 +12,7 @@ def test_the_driver_forgets_ended_trials_and_outlives_a_crash_of_tunes_loop(tiny
     from ray.tune.execution.tune_controller import TuneController
     from ray.tune.experiment import Trial
 
-    held, crashes, end, step = [], [KeyError("an idle actor died")], Agenda._end, TuneController.step
+    held, crashes, end, step = [], [KeyError("an idle actor died")], JobQueue._end, TuneController.step
     ended = []
 
     def counting(self, *arguments):
@@ -27,7 +27,7 @@ def test_the_driver_forgets_ended_trials_and_outlives_a_crash_of_tunes_loop(tiny
             raise crashes.pop()
         step(self)
 
-    monkeypatch.setattr(Agenda, "_end", counting)
+    monkeypatch.setattr(JobQueue, "_end", counting)
     monkeypatch.setattr(TuneController, "step", crashing)
     spec = tiny({"lr": [n / 1000 for n in range(1, 36)]}, {"updates": 5}, seeds=1)
     assert run_sweep(spec, tmp_path, "local", quiet=True).failed == 0
