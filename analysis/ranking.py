@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from qsweep.analysis.runs import CUT, LOST, Run
-from qsweep.analysis.statistics import ties
 
 
 @dataclass(eq=False)
@@ -96,7 +95,6 @@ def rank_configurations(runs: Sequence[Run], varied: Callable[[Run], dict[str, A
     entries.sort(key=lambda entry: _place(entry, bar))
     for rank, entry in enumerate(entries, 1):
         entry.rank = rank
-    _mark_ties([entry for entry in entries if entry.tier == 0])
     return entries
 
 
@@ -109,17 +107,3 @@ def _place(entry: Entry, bar: float) -> tuple[float, ...]:
     if entry.tier == 0 and not entry.confirm_runs and entry.mean > bar:
         return -2, -entry.mean  # from another directory, or added since: it never lost to those that were confirmed
     return entry.tier, -entry.updates * (entry.tier == 2), -entry.mean
-
-
-def _mark_ties(finished: list[Entry]) -> None:
-    """Like is compared with like: confirmed scores where both rows have them, and otherwise tuning scores."""
-    if len(finished) < 2:
-        return
-    first, *others = finished
-    confirmed = [entry for entry in others if entry.is_confirmed and first.is_confirmed]
-    rest = others[len(confirmed) :]
-    marks = ties(first.confirmed, [entry.confirmed for entry in confirmed])
-    marks += ties(first.scores, [entry.scores for entry in rest])
-    if any(tied is not None for tied in marks):
-        for entry, tied in zip([first, *confirmed, *rest], [True, *marks], strict=True):
-            entry.tied = tied is not False

@@ -61,6 +61,10 @@ class Run:
     cpu_seconds: float | None = None
     error: str | None = None
     summary: Summary | None = None
+    steps: int | None = None
+    """Actions taken, where the logs say."""
+    metrics: dict[str, float | None] | None = None
+    """The newest row of its metrics.csv, by column, where the logs have it. A value that is not finite is None."""
 
     @property
     def env(self) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from qsweep.analysis.ranking import Entry, rank_configurations
 from qsweep.analysis.runs import Run, Scale, Sweep
 from qsweep.analysis.scoring import WINDOWS, scored
+from qsweep.analysis.ties import mark_ties
 from qsweep.analysis.values import UNRECORDED, known_name, levels, listed, matches, show
 from qsweep.sweeps.search.objective import MEASURES
 from qsweep.sweeps.wording import counted
@@ -70,7 +71,10 @@ class Study:
 
     @cached_property
     def rankings(self) -> dict[str, list[Entry]]:
-        return {env: rank_configurations(runs, self.varied) for env, runs in self.by_env.items()}
+        rankings = {env: rank_configurations(runs, self.varied) for env, runs in self.by_env.items()}
+        for ranking in rankings.values():
+            mark_ties(ranking)
+        return rankings
 
     @property
     def unit(self) -> str:

@@ -15,7 +15,7 @@ from qsweep.rl.agent import Agent, Values
 from qsweep.rl.config import Config
 from qsweep.rl.encoders import Encoder
 from qsweep.rl.games.catalog import make_games
-from qsweep.rl.log import Log
+from qsweep.rl.log import Episode, Evaluation, Log, Metrics
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.numerics import fast_numerics
 from qsweep.rl.policy import Policy
@@ -50,6 +50,9 @@ class Learner:
     def done(self) -> bool:
         return self.position >= self.config.updates or None not in self.diverged
 
+    def counts(self, i: int) -> tuple[int, int]:
+        return self.position, self.actions
+
     def advance(self, until: int, seconds: float = math.inf) -> list[Log]:
         config, logs, deadline = self.config, [Log() for _ in self.seeds], time.monotonic() + seconds
         playing = self.playing
@@ -76,7 +79,7 @@ class Learner:
             actions = choose(self.values(self.actor.replay.current), self.uniforms[:, i].copy(), epsilon, playing)
             self.actions += 1
             for seed, total, steps in self.actor.step(actions):
-                logs[seed].episodes.append((self.position + 1, total, steps))
+                logs[seed].episodes.append(Episode(self.position + 1, total, steps, self.actions))
 
     def _learn(self) -> None:
         config, replay = self.config, self.actor.replay
@@ -94,9 +97,12 @@ class Learner:
         losses = self.agent.take_loss((self.position - 1) % self.log_every + 1)
         sample_q = self.sample_values(self.samples).max(1).mean(1, dtype=float)
         epsilon, lr = schedules.epsilon(self.config, self.actions), schedules.learning_rate(self.config, self.position)
+        limits = self.actor.replay.largest_rewards / (1 - self.config.gamma)
         for seed in self.playing.nonzero()[0]:
             if math.isfinite(losses[seed] + sample_q[seed]):
-                logs[seed].metrics.append((self.position, float(losses[seed]), float(sample_q[seed]), epsilon, lr))
+                learnt = float(losses[seed]), float(sample_q[seed]), epsilon, lr
+                running = float(self.actor.returns[seed]), int(self.actor.games.steps[seed])
+                logs[seed].metrics.append(Metrics(self.position, *learnt, self.actions, float(limits[seed]), *running))
             else:
                 self.diverged[seed] = self.position
 
@@ -109,7 +115,9 @@ class Learner:
             results = evaluation.score(actor, self.values, config.eval_epsilon, randoms, self.playing, *length)
         for log, episodes in zip(logs, results, strict=True):
             if episodes:
-                log.evaluations.append((self.position, float(np.mean(episodes, 0)[0]), len(episodes)))
+                log.evaluations.append(
+                    Evaluation(self.position, float(np.mean(episodes, 0)[0]), len(episodes), self.actions)
+                )
 
     def save(self, file: BinaryIO) -> None:
         state = {

@@ -62,6 +62,7 @@ def _record(
     queue: np.ndarray,
     cursors: np.ndarray,
     trees: np.ndarray,
+    largest_rewards: np.ndarray,
     current: np.ndarray,
     actions: np.ndarray,
     rewards: np.ndarray,
@@ -76,6 +77,7 @@ def _record(
         if actions[seed] != BEGIN:
             step = steps[seed, newest % capacity]
             step.action, step.reward, step.terminal = actions[seed], rewards[seed], terminal[seed]
+            largest_rewards[seed] = max(largest_rewards[seed], abs(step.reward))
             age = min(step.age + 1, window)
             queue[seed, end % capacity] = newest
             end += 1
@@ -144,11 +146,13 @@ class Replay:
         self.queue = np.zeros((seeds, capacity), np.int64)  # a ring of the positions at which transitions start
         self.cursors = np.tile([-1, 0, 0], (seeds, 1))  # the newest position; the queue's start and end
         self.trees = priorities.empty_trees(seeds, capacity) if config.priority else np.zeros((seeds, 0))
+        self.largest_rewards = np.zeros(seeds)  # in size, of all that were ever added
         self.current = States(self.rows, np.zeros((seeds, 1, self.window), np.int64))
 
     def add(self, actions: np.ndarray, rewards: np.ndarray, terminal: np.ndarray, observations: np.ndarray) -> None:
         """What each seed's action, or `IDLE` or `BEGIN`, led to. `current` becomes the state that it reached."""
-        _record(self.steps, self.queue, self.cursors, self.trees, self.current.slots, actions, rewards, terminal)
+        held = self.steps, self.queue, self.cursors, self.trees, self.largest_rewards, self.current.slots
+        _record(*held, actions, rewards, terminal)
         _store(self.rows, self.current.slots, actions, observations)
 
     def sample(self, uniforms: np.ndarray, beta: float) -> Batch:
@@ -166,11 +170,16 @@ class Replay:
 
     def state(self) -> dict[str, Any]:
         """All but `chunks`."""
-        return {"cursors": self.cursors, "trees": self.trees, "current": self.current.slots}
+        return {
+            "cursors": self.cursors,
+            "trees": self.trees,
+            "current": self.current.slots,
+            "largest_rewards": self.largest_rewards,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         for name, array in self.state().items():
-            array[...] = state[name]
+            array[...] = state.get(name, 0)  # format 1 has no largest_rewards
 
     def chunks(self) -> Iterator[np.ndarray]:
         """Views of what is filled, small enough that saving or loading never holds replay twice."""

@@ -20,6 +20,9 @@ class Run(Protocol):
     @property
     def done(self) -> bool: ...
 
+    def counts(self, i: int) -> tuple[int, int]:
+        """The `update` and `step` that seed i's next row would have if it were logged now."""
+
     def advance(self, until: int, seconds: float = ...) -> list[Log]:
         """Go on to position `until`, or for about `seconds`. Returns what is new for each seed."""
 

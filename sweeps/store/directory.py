@@ -12,9 +12,19 @@ FORMAT = 1
 MANIFEST = "sweep.json"
 WINNERS = "winners.json"
 COLUMNS = {
-    "episodes.csv": ("update", "return", "length"),
-    "metrics.csv": ("update", "loss", "sample_q", "epsilon", "lr"),
-    "evaluations.csv": ("update", "return", "episodes"),
+    "episodes.csv": ("update", "return", "length", "step"),
+    "metrics.csv": (
+        "update",
+        "loss",
+        "sample_q",
+        "epsilon",
+        "lr",
+        "step",
+        "q_limit",
+        "running_return",
+        "running_length",
+    ),
+    "evaluations.csv": ("update", "return", "episodes", "step"),
 }
 EVENTS = "events"
 """Stands for a run's TensorBoard file among its logs."""

@@ -34,7 +34,9 @@ class RunLog:
         self.files = {name: bytearray(content) for name, content in files.items()}
         self._drawn = position - position % self._bin
         for name in self._rows.keys() & files.keys():
-            self._rows[name] = array("d", np.loadtxt(io.BytesIO(files[name]), delimiter=",", skiprows=1).tobytes())
+            self._rows[name] = array(
+                "d", np.loadtxt(io.BytesIO(files[name]), delimiter=",", skiprows=1, usecols=(0, 1, 2)).tobytes()
+            )
 
     def add(self, log: Log, position: int, rate: float) -> None:
         """Take in what a run logged on its way to `position`, at `rate` updates a second."""
@@ -50,11 +52,11 @@ class RunLog:
                 line = ",".join(["%s"] * len(COLUMNS[name])) + "\n"
                 self.files[name] += "".join([line % tuple(row) for row in rows]).encode()
                 if name in self._rows:
-                    self._rows[name].extend([value for row in rows for value in row])
+                    self._rows[name].extend([value for row in rows for value in row[:3]])
         points = dict(self._binned(position, rate))
         for update, *values in log.metrics:
-            points.setdefault(update, {}).update(zip(_METRIC_TAGS, values, strict=True))
-        for update, mean, _ in log.evaluations:
+            points.setdefault(update, {}).update(zip(_METRIC_TAGS, values, strict=False))
+        for update, mean, *_ in log.evaluations:
             points.setdefault(update, {})["episode/test_return"] = mean
         for step in sorted(points):
             self.files[EVENTS] += events.scalars(step, points[step])

@@ -107,7 +107,7 @@ def test_the_target_network_is_copied_on_time():
 def test_acting_and_testing_leave_batch_norm_and_training_alone():
     tested, plain = begin([0], model="DQN-GS", **SHORT), begin([0], model="DQN-GS", **SHORT | {"eval_every": 0})
     (with_tests,), (without,) = finish(tested), finish(plain)
-    assert [(update, episodes) for update, _, episodes in with_tests.evaluations] == [(100, 2), (200, 2), (220, 2)]
+    assert [(update, episodes) for update, _, episodes, _ in with_tests.evaluations] == [(100, 2), (200, 2), (220, 2)]
     assert with_tests.episodes == without.episodes
     assert torch.equal(tested.agent.weights, plain.agent.weights)
 
@@ -116,7 +116,7 @@ def test_rewards_are_clipped_for_learning_but_not_in_scores():
     run = begin([0], clip_rewards=True, **SHORT)
     (log,) = finish(run)
     assert run.actor.replay.steps["reward"].max() == 1
-    assert all(total == steps for _, total, steps in log.episodes)
+    assert all(total == steps for _, total, steps, _ in log.episodes)
 
 
 @pytest.mark.parametrize(("model", "updates"), [("DDQN-PCA", 3000), ("DQN-GS", 1500)])
@@ -131,7 +131,7 @@ def test_it_learns_and_so_does_the_saved_policy(model, updates):
 @pytest.mark.parametrize("model", ["DQN-GS", "DDQN-GS"])
 def test_batch_norm_does_not_drive_q_values_past_what_the_game_can_pay(model):
     (log,) = finish(begin([0], model=model, updates=3000))
-    assert max(sample_q for _, _, sample_q, _, _ in log.metrics) < 3 / (1 - 0.99)
+    assert max(row.sample_q for row in log.metrics) < 3 / (1 - 0.99)
 
 
 def test_a_policy_acts_on_frames_as_the_learner_does():
