@@ -13,7 +13,7 @@ import numpy as np
 import typer
 
 from benchmarks.machine import hardware, print_table
-from qsweep.rl.config import COMPILED_GAMES
+from qsweep.rl.games.settings import COMPILED_GAMES
 from qsweep.sweeps.spec.schema import load_spec
 from qsweep.sweeps.spec.space import config_id, grid
 from qsweep.sweeps.store.directory import COLUMNS, FORMAT, MANIFEST, run_folder, to_json

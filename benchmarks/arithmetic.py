@@ -8,7 +8,7 @@ from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import describe
 from qsweep.rl.learner import Learner
 from qsweep.rl.networks.architecture import Architecture
-from qsweep.rl.observations import stored_shape
+from qsweep.rl.replay.formats import stored_shape
 
 
 def dense_operations(config: Config) -> float:

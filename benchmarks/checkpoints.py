@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.machine import hardware, print_table
 from qsweep.rl.config import Config
-from qsweep.rl.runs import start
 from qsweep.rl.sampling import fit_basis
+from qsweep.rl.trainers import start
 from qsweep.sweeps.runner import CHECKPOINT_SECONDS
 from qsweep.sweeps.store.storage import Folder
 from qsweep.sweeps.worker.checkpoints import Checkpoints

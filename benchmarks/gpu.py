@@ -9,7 +9,7 @@ from torch import nn
 
 from qsweep.rl.config import Config
 from qsweep.rl.learner import Learner
-from qsweep.rl.replay import gather
+from qsweep.rl.replay.ring import gather
 from qsweep.sweeps.spec.schema import load_spec
 
 

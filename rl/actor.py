@@ -4,36 +4,20 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from qsweep.rl.config import Config
-from qsweep.rl.encoders import Encoder
 from qsweep.rl.games.protocol import Games
-from qsweep.rl.observations import storage
-from qsweep.rl.replay import BEGIN, IDLE, Replay
+from qsweep.rl.replay.encoders import Encoder
+from qsweep.rl.replay.formats import row_format
+from qsweep.rl.replay.ring import BEGIN, IDLE, Replay
 
 
-@njit(cache=True)
-def choose(q: np.ndarray, uniforms: np.ndarray, epsilon: float, playing: np.ndarray) -> np.ndarray:
-    """Epsilon-greedy actions from q (seeds, actions, 1). A draw below epsilon is uniform there, and picks too."""
-    actions = np.empty(len(q), np.int64)
-    for seed in range(len(q)):
-        best = 0
-        for action in range(1, q.shape[1]):
-            if q[seed, action, 0] > q[seed, best, 0]:
-                best = action
-        if uniforms[seed] < epsilon:
-            best = min(int(uniforms[seed] / epsilon * q.shape[1]), q.shape[1] - 1)
-        actions[seed] = best if playing[seed] else IDLE
-    return actions
-
-
-class Memory:
+class Observer:
     """Observations in, states out. Without a `capacity` it holds just enough to act on."""
 
     def __init__(self, config: Config, encoder: Encoder, first: np.ndarray, capacity: int = 0) -> None:
         self.encoder, self.clips = encoder, config.clip_rewards
-        self.replay = Replay(config, len(first), encoder.size, capacity or storage(config).window + 1)
+        self.replay = Replay(config, len(first), encoder.size, capacity or row_format(config).window + 1)
         self.previous = first.copy() if encoder.subtracts else None
         self.begin(np.ones(len(first), bool), first)
 
@@ -54,8 +38,8 @@ class Memory:
 class Actor:
     def __init__(self, config: Config, games: Games, encoder: Encoder, capacity: int = 0) -> None:
         self.games = games
-        self.memory = Memory(config, encoder, games.observations, capacity)
-        self.replay = self.memory.replay
+        self.observer = Observer(config, encoder, games.observations, capacity)
+        self.replay = self.observer.replay
         self.returns = np.zeros(len(games.observations))
 
     def step(self, actions: np.ndarray) -> Sequence[tuple[int, float, int]]:
@@ -63,7 +47,7 @@ class Actor:
         games = self.games
         games.step(actions)
         self.returns += games.rewards
-        self.memory.add(actions, games.rewards, games.terminal, games.observations)
+        self.observer.add(actions, games.rewards, games.terminal, games.observations)
         if not np.count_nonzero(games.over):
             return ()
         ended = [(i, float(self.returns[i]), int(games.steps[i])) for i in games.over.nonzero()[0].tolist()]
@@ -74,7 +58,7 @@ class Actor:
         for i in which.nonzero()[0].tolist():
             self.games.reset(i)
             self.returns[i] = 0
-        self.memory.begin(which, self.games.observations)
+        self.observer.begin(which, self.games.observations)
 
     def state(self) -> dict[str, Any]:
         return {"games": self.games.state(), "returns": self.returns, "replay": self.replay.state()}
@@ -85,6 +69,6 @@ class Actor:
             chunk[...] = next(chunks)
         self.returns[:] = state["returns"]
         if self.games.restore(state["games"]):
-            self.memory.remember(self.games.observations)
+            self.observer.remember(self.games.observations)
         else:
             self._restart(np.ones(len(self.returns), bool))

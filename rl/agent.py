@@ -14,7 +14,7 @@ from qsweep.rl.networks.network import Network
 from qsweep.rl.networks.parameters import initial
 from qsweep.rl.networks.stem import Mode
 from qsweep.rl.optimizer import Optimizer
-from qsweep.rl.replay import Batch, States
+from qsweep.rl.replay.ring import Batch, States
 
 
 class Values:

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from qsweep.rl.actor import Actor, choose
+from qsweep.rl.actor import Actor
 from qsweep.rl.agent import Values
+from qsweep.rl.agents.exploration import choose
 
 Episode = tuple[float, int]  # return, steps of the game
 

@@ -10,15 +10,16 @@ import numpy as np
 
 from qsweep.pca.basis import Basis
 from qsweep.rl import archive, evaluation, native, schedules
-from qsweep.rl.actor import Actor, choose
+from qsweep.rl.actor import Actor
 from qsweep.rl.agent import Agent, Values
+from qsweep.rl.agents.exploration import choose
 from qsweep.rl.config import Config
-from qsweep.rl.encoders import Encoder
 from qsweep.rl.games.catalog import make_games
 from qsweep.rl.log import Episode, Evaluation, Log, Metrics
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.numerics import fast_numerics
 from qsweep.rl.policy import Policy
+from qsweep.rl.replay.encoders import Encoder
 from qsweep.rl.sampling import random_windows
 from qsweep.rl.streams import Purpose, generators, sequences
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 Input = Literal["image", "components", "rebuilt", "mini", "state", "nothing"]
 
 
-class Model(NamedTuple):
+class ModelKind(NamedTuple):
     input: Input
     double: bool = False
 
@@ -30,8 +30,8 @@ _SINGLE: dict[str, Input] = {
     "DQN": "state",
 }
 MODELS = {
-    **{name: Model(eats) for name, eats in _SINGLE.items()},
-    **{f"D{name}": Model(eats, double=True) for name, eats in _SINGLE.items()},
-    "Random": Model("nothing"),
+    **{name: ModelKind(eats) for name, eats in _SINGLE.items()},
+    **{f"D{name}": ModelKind(eats, double=True) for name, eats in _SINGLE.items()},
+    "Random": ModelKind("nothing"),
 }
 ALIASES = {"DQCNN": "DQN-GS", "DDQCNN": "DDQN-GS"}

@@ -12,14 +12,14 @@ from torch import Tensor
 
 from qsweep.pca.basis import Basis
 from qsweep.rl import evaluation
-from qsweep.rl.actor import Actor, Memory
+from qsweep.rl.actor import Actor, Observer
 from qsweep.rl.agent import Values
 from qsweep.rl.config import Config
-from qsweep.rl.encoders import Encoder
 from qsweep.rl.games.catalog import make_games, to_frame
 from qsweep.rl.games.protocol import Games
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.networks.parameters import views
+from qsweep.rl.replay.encoders import Encoder
 from qsweep.rl.streams import Purpose, generators, sequences
 
 
@@ -36,7 +36,7 @@ class Policy:
         for name, view in views(architecture, weights).items():
             view.copy_(tensors[name])
         self.values = Values(architecture, weights[:, None])
-        self.memory: Memory | None = None
+        self.observer: Observer | None = None
 
     @staticmethod
     def pack(architecture: Architecture, weights: Tensor, observed: tuple[int, ...], basis: Basis | None) -> bytes:
@@ -64,16 +64,16 @@ class Policy:
 
     def reset(self) -> None:
         """Forget the frames seen so far. Call it between episodes."""
-        self.memory = None
+        self.observer = None
 
     def act(self, observation: np.ndarray) -> int:
         """The greedy action, to be held for `config.frame_skip` steps, from a rendered frame or a state vector."""
         observations = self._as_observed(np.asarray(observation))[None]
-        if self.memory is None:
-            self.memory = Memory(self.config, self.encoder, observations)
+        if self.observer is None:
+            self.observer = Observer(self.config, self.encoder, observations)
         else:
-            self.memory.add(np.zeros(1, np.int64), np.zeros(1), np.zeros(1, bool), observations)
-        return int(self.values(self.memory.replay.current).argmax())
+            self.observer.add(np.zeros(1, np.int64), np.zeros(1), np.zeros(1, bool), observations)
+        return int(self.values(self.observer.replay.current).argmax())
 
     def _as_observed(self, observation: np.ndarray) -> np.ndarray:
         if self.config.observation == "state":

@@ -34,7 +34,7 @@ def test_its_policy_has_the_same_values(stored):
     policy = qsweep.load_policy(stored)
     for frame in (np.zeros((80, 80), np.uint8), np.eye(80, dtype=np.uint8)[::-1] * 255):
         policy.act(frame)
-    assert policy.values(policy.memory.replay.current).ravel() == pytest.approx([1.4296676, 9.490927], rel=1e-4)
+    assert policy.values(policy.observer.replay.current).ravel() == pytest.approx([1.4296676, 9.490927], rel=1e-4)
 
 
 def test_it_goes_on_from_its_checkpoint(stored, monkeypatch):

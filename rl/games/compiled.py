@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qsweep.rl.config import COMPILED_GAMES, Config
+from qsweep.rl.config import Config
 from qsweep.rl.games import physics
 from qsweep.rl.games.protocol import GameArrays, GameInfo
+from qsweep.rl.games.settings import COMPILED_GAMES
 
 if TYPE_CHECKING:
     from qsweep.rl.games.raster import Painter

@@ -7,10 +7,11 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from qsweep.rl.config import COMPILED_GAMES, Config
+from qsweep.rl.config import Config
 from qsweep.rl.games.frames import shrink
 from qsweep.rl.games.making import blaming, make_env
 from qsweep.rl.games.protocol import GameArrays, GameInfo
+from qsweep.rl.games.settings import COMPILED_GAMES
 
 
 class GymnasiumGames(GameArrays):

@@ -6,9 +6,10 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from qsweep.rl.config import COMPILED_GAMES, Config
+from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import describe
 from qsweep.rl.games.compiled import CompiledGames
+from qsweep.rl.games.settings import COMPILED_GAMES
 
 _LARGEST = np.finfo(np.float32).max
 _STATE_BOUNDS = {

@@ -9,8 +9,8 @@ from qsweep.pca.simd import lanes_for
 from qsweep.rl.networks import kernels, maps
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.networks.stem import Mode
-from qsweep.rl.observations import storage
-from qsweep.rl.replay import States
+from qsweep.rl.replay.formats import row_format
+from qsweep.rl.replay.ring import States
 
 
 class Images(NamedTuple):
@@ -66,7 +66,7 @@ class SparseConvolutions:
 
     def __init__(self, architecture: Architecture, tensors: dict[str, Tensor], gradients: dict[str, Tensor]) -> None:
         config, convolutions = architecture.config, architecture.convolutions
-        self.storage, self.side, self.block = storage(config), architecture.shape[0], (0,) * architecture.block
+        self.format, self.side, self.block = row_format(config), architecture.shape[0], (0,) * architecture.block
         self.reaches = [maps.reach(conv) for conv in convolutions]
         self.planned: maps.Layout | None = None
         self.plan: list[tuple[maps.Links, maps.Layout]] = []
@@ -86,14 +86,14 @@ class SparseConvolutions:
         return [self._cut(images, slots) for images, slots in zip(states.rows, states.slots, strict=True)]
 
     def _cut(self, images: np.ndarray, slots: np.ndarray) -> Images:
-        plus, minus = (slots[:, 1:], slots[:, :-1]) if self.storage.subtracts else (slots, np.empty_like(slots))
+        plus, minus = (slots[:, 1:], slots[:, :-1]) if self.format.subtracts else (slots, np.empty_like(slots))
         # Frames are mostly like any other frame, and differences are mostly like replay's blank last row.
-        blank = self.storage.subtracts or (self.storage.centred and len(slots) > 1)
+        blank = self.format.subtracts or (self.format.centred and len(slots) > 1)
         background = np.full(plus.shape[1], len(images) - 1) if blank else plus[0]
-        if not self.storage.subtracts:
+        if not self.format.subtracts:
             minus[:] = background
         blocks, layout = maps.cut_blocks(
-            images, plus.copy(), minus.copy(), background, self.side, self.storage.unit, self.block
+            images, plus.copy(), minus.copy(), background, self.side, self.format.unit, self.block
         )
         return Images(blocks, self._plan(layout))
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from qsweep.rl.native import Array
-from qsweep.rl.replay import States, gather
+from qsweep.rl.replay.ring import States, gather
 
 
 class Mode(Enum):

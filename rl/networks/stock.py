@@ -12,7 +12,7 @@ from qsweep.rl import native
 from qsweep.rl.native import Array
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.networks.stem import Mode, Vectors
-from qsweep.rl.observations import storage
+from qsweep.rl.replay.formats import row_format
 
 
 def _patches(x: Tensor, kernel: int, stride: int) -> Tensor:
@@ -24,15 +24,15 @@ class StockConvolutions(Vectors):
     trainable = True
 
     def __init__(self, architecture: Architecture, tensors: dict[str, Tensor], gradients: dict[str, Tensor]) -> None:
-        self.architecture, self.storage = architecture, storage(architecture.config)
+        self.architecture, self.format = architecture, row_format(architecture.config)
         self.gradients = {name: view for name, view in gradients.items() if name.startswith("conv")}
         self.tensors = {name: view.detach().requires_grad_(name in self.gradients) for name, view in tensors.items()}
         self.measured: dict[str, Tensor] = {}
 
     def _blocks(self, inputs: Tensor) -> Tensor:
         """(seeds, batch, window * pixels) to (seeds, batch, y, x, channels), as `Architecture` describes."""
-        x = inputs.unflatten(2, (-1, *self.architecture.shape)) * self.storage.unit
-        if self.storage.subtracts:
+        x = inputs.unflatten(2, (-1, *self.architecture.shape)) * self.format.unit
+        if self.format.subtracts:
             x = x.diff(dim=2)
         block = self.architecture.block
         return x.unfold(3, block, block).unfold(4, block, block).movedim(2, 4).flatten(4)

@@ -6,8 +6,8 @@ import math
 import re
 
 from qsweep.rl.config import Config
+from qsweep.rl.footprint import trial_bytes
 from qsweep.rl.games.catalog import basis_settings
-from qsweep.rl.memory import trial_bytes
 from qsweep.sweeps.driver.trial import FINAL, TrialState
 from qsweep.sweeps.search.asha import rungs
 from qsweep.sweeps.spec.dimensions import identity

@@ -7,8 +7,8 @@ import psutil
 
 from qsweep.rl.config import Config
 from qsweep.rl.devices import check_device
+from qsweep.rl.footprint import trial_bytes
 from qsweep.rl.games.catalog import describe
-from qsweep.rl.memory import trial_bytes
 from qsweep.sweeps.spec.schema import Spec
 from qsweep.sweeps.spec.space import probes, walk_grid
 from qsweep.sweeps.spec.user_code import use_games

@@ -10,7 +10,7 @@ from ray.tune import PlacementGroupFactory
 
 from qsweep.cluster.preflight import Need, Preflight
 from qsweep.rl.config import Config
-from qsweep.rl.memory import trial_bytes
+from qsweep.rl.footprint import trial_bytes
 from qsweep.sweeps.driver.division import SMALL_BYTES, stack_size
 from qsweep.sweeps.spec.schema import Spec
 from qsweep.sweeps.spec.space import probes

@@ -8,7 +8,7 @@ from qsweep.rl.agent import Agent, Values
 from qsweep.rl.config import Config
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.networks.parameters import views
-from qsweep.rl.replay import Batch, States
+from qsweep.rl.replay.ring import Batch, States
 
 FIRST, SECOND = [1.0, 5.0, 2.0], [1000.0, 30.0, -400.0]
 BLANK = States(np.zeros((1, 2, 1), np.float32), np.zeros((1, 1, 1), np.int64))

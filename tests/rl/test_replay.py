@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qsweep.rl.config import Config
-from qsweep.rl.replay import BEGIN, Replay, gather
+from qsweep.rl.replay.ring import BEGIN, Replay, gather
 
 GAMMA = 0.5
 

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from qsweep.rl.config import COMPILED_GAMES, Config
+from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import describe, make_games
+from qsweep.rl.games.settings import COMPILED_GAMES
 
 pytestmark = pytest.mark.parametrize("env", COMPILED_GAMES)
 

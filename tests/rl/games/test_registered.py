@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from qsweep.rl.config import COMPILED_GAMES
+from qsweep.rl.games.settings import COMPILED_GAMES
 
 
 def make(game, **kwargs):

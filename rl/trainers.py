@@ -11,7 +11,7 @@ from qsweep.rl.log import Log
 from qsweep.rl.random_player import RandomPlayer
 
 
-class Run(Protocol):
+class Trainer(Protocol):
     """What a seed does depends neither on the seeds beside it nor on where the run pauses."""
 
     position: int  # updates done, or episodes for Random; it ends at `config.budget`
@@ -36,6 +36,6 @@ class Run(Protocol):
     def close(self) -> None: ...
 
 
-def start(config: Config, seeds: Sequence[int], basis: Basis | None) -> Run:
+def start(config: Config, seeds: Sequence[int], basis: Basis | None) -> Trainer:
     check_device(config)
     return Learner(config, seeds, basis) if config.kind.learns else RandomPlayer(config, seeds)

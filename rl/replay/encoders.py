@@ -7,13 +7,13 @@ import numpy as np
 from qsweep.pca.basis import Basis
 from qsweep.pca.projector import Projector
 from qsweep.rl.config import Config
-from qsweep.rl.observations import storage, stored_shape
-from qsweep.rl.replay import States
+from qsweep.rl.replay.formats import row_format, stored_shape
+from qsweep.rl.replay.ring import States
 
 
 class Encoder:
     def __init__(self, config: Config, observed: tuple[int, ...], basis: Basis | None) -> None:
-        self.config, self.storage = config, storage(config)
+        self.config, self.format = config, row_format(config)
         self.components = len(basis.components) if basis else 0
         self.shape = stored_shape(config, observed, self.components)
         self.size = math.prod(self.shape)
@@ -25,7 +25,7 @@ class Encoder:
         if basis is None:
             raise ValueError(f"{config.model} needs a PCA basis")
         if config.kind.input == "rebuilt":
-            self.rebuild = _Rebuilder(basis, self.storage.unit)
+            self.rebuild = _Rebuilder(basis, self.format.unit)
         self.project = Projector(basis, np.ones(self.components) if self.rebuild else basis.scales(config.pca_whiten))
 
     def __call__(self, observations: np.ndarray, previous: np.ndarray | None) -> np.ndarray:
@@ -41,7 +41,7 @@ class Encoder:
         count, length = windows.shape[:2]
         observations = windows.reshape(count * length, *windows.shape[2:])
         rows = self(observations, np.roll(observations, 1, axis=0) if self.subtracts else None)
-        slots = np.arange(count * length).reshape(count, length)[:, -self.storage.window :]
+        slots = np.arange(count * length).reshape(count, length)[:, -self.format.window :]
         return States(np.tile(np.pad(rows, ((0, 1), (0, 0))), (seeds, 1, 1)), np.tile(slots, (seeds, 1, 1)))
 
 

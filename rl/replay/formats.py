@@ -6,7 +6,7 @@ from qsweep.pca.mini import mini_side
 from qsweep.rl.config import Config
 
 
-class Storage(NamedTuple):
+class RowFormat(NamedTuple):
     dtype: str
     unit: float  # what one step of a stored value is worth
     subtracts: bool  # replay holds frames, and a state is the differences between them
@@ -14,13 +14,13 @@ class Storage(NamedTuple):
     window: int  # rows of replay in one state
 
 
-def storage(config: Config) -> Storage:
+def row_format(config: Config) -> RowFormat:
     differences = config.observation == "pixels"
     if config.kind.input == "image":
-        return Storage("uint8", 1 / 255, differences, differences, config.history + differences)
+        return RowFormat("uint8", 1 / 255, differences, differences, config.history + differences)
     if config.kind.input == "rebuilt":
-        return Storage("int8", 1 / 127, False, differences, config.history)
-    return Storage("float32", 1.0, False, True, config.history)
+        return RowFormat("int8", 1 / 127, False, differences, config.history)
+    return RowFormat("float32", 1.0, False, True, config.history)
 
 
 def stored_shape(config: Config, observed: tuple[int, ...], components: int) -> tuple[int, ...]:

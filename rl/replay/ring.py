@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from qsweep.rl import priorities
 from qsweep.rl.config import Config
-from qsweep.rl.observations import storage
+from qsweep.rl.replay import priorities
+from qsweep.rl.replay.formats import row_format
 
 IDLE, BEGIN = -1, -2  # in place of an action: nothing happened; a new episode began
 _STEP = np.dtype([("action", "i4"), ("reward", "f4"), ("age", "i2"), ("terminal", "?")], align=True)
@@ -139,7 +139,7 @@ def _follow(
 
 class Replay:
     def __init__(self, config: Config, seeds: int, size: int, capacity: int) -> None:
-        self.config, held = config, storage(config)
+        self.config, held = config, row_format(config)
         self.window = held.window
         self.rows = np.zeros((seeds, capacity + 1, size), held.dtype)
         self.steps = np.zeros((seeds, capacity), _STEP)

@@ -7,7 +7,7 @@ import numpy as np
 from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import describe
 from qsweep.rl.networks.architecture import Architecture
-from qsweep.rl.observations import storage, stored_shape
+from qsweep.rl.replay.formats import row_format, stored_shape
 
 _PROCESS = 450 << 20  # Python with torch, numba and Ray
 _BOOKKEEPING = 20  # bytes for each slot of replay; its sum tree takes up to 32 more
@@ -20,7 +20,7 @@ def trial_bytes(config: Config, seeds: int) -> int:
     game = describe(config)
     components = config.pca_components or min(config.pca_states // 2, _MOST_COMPONENTS)
     shape = stored_shape(config, game.shape, components)
-    row = math.prod(shape) * np.dtype(storage(config).dtype).itemsize
+    row = math.prod(shape) * np.dtype(row_format(config).dtype).itemsize
     # Pages that a short run never reaches are never committed. At worst each action ends an episode.
     slots = min(
         config.replay_size, 2 * (config.updates * config.update_every + config.learning_starts + config.batch_size)

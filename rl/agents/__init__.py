@@ -1,0 +1,1 @@
+"""How an agent chooses actions and learns: exploration, targets, losses and optimizers."""
