@@ -1,5 +1,6 @@
 """The report: one HTML file that needs nothing else."""
 
+import itertools
 import re
 import warnings
 from collections import Counter
@@ -14,13 +15,13 @@ import yaml
 from qsweep.analysis import findings, pruning
 from qsweep.analysis.formats import Column, score_text
 from qsweep.analysis.glm import models
+from qsweep.analysis.output import check_output, write_output
 from qsweep.analysis.report.gallery import FILE_FORMATS, Gallery
-from qsweep.analysis.report.sections import TOP, Section
+from qsweep.analysis.report.sections import FIGURES, TOP, Section
 from qsweep.analysis.report.style import RC
 from qsweep.analysis.runs import LOST, Sweep
 from qsweep.analysis.study import Study
 from qsweep.analysis.values import known_name, levels, show
-from qsweep.sweeps.store.storage import Folder
 from qsweep.sweeps.wording import counted, printable
 
 
@@ -33,14 +34,15 @@ def write_report(study: Study, out: Path, figures: str | None = None) -> Path:
         )
     if not study.runs:
         raise ValueError("no run has started yet, so there is nothing to report")
-    gallery = Gallery(figures)
+    check_output(out)
+    gallery = Gallery(out.with_name(f"{out.stem}-figures"), figures)
+    for env, name in itertools.product(study.by_env, FIGURES):
+        gallery.check(f"{env} {name}")
     with matplotlib.style.context(["default", RC]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
         sections = [Section(study, env, model, gallery) for env, model in models(study).items()]
-    folder = Folder(out.parent)
-    folder.write(out.name, _page(study, sections).encode(errors="replace"))
-    for name, content in gallery.files.items():
-        folder.write(f"{out.stem}-figures/{name}", content)
+    write_output(out, _page(study, sections).encode(errors="replace"))
+    gallery.write()
     return out
 
 

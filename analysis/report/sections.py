@@ -28,6 +28,7 @@ from qsweep.sweeps.store.directory import basis_file
 
 TOP = 15
 MOST_ROWS = 1000
+FIGURES = ("effects", "settings", "curves", "grid", "asha", "asha-replay", "pca")
 
 
 class Section:

@@ -28,7 +28,6 @@ RC: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "qsweep",
     "pdf.fonttype": 42,
-    "savefig.dpi": 150,
 } | dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK)
 RC |= dict.fromkeys(("xtick.color", "ytick.color"), GREY)
 

@@ -23,6 +23,7 @@ def pca(
     ] = None,
 ) -> None:
     """Fit a game's PCA basis, print its spectrum, and draw what the models see."""
+    from qsweep.analysis.output import check_output, write_output
     from qsweep.rl.games.catalog import describe
     from qsweep.sweeps.spec.schema import load_spec
     from qsweep.sweeps.spec.user_code import use_games
@@ -36,11 +37,13 @@ def pca(
     out = out or Path(f"pca-{re.sub(r'[^A-Za-z0-9.-]+', '-', config.env)}.png")
     if out.suffix.lower() not in _FORMATS or out.is_dir():
         raise ValueError(f"--out {out} must be a file that ends in {', '.join(_FORMATS)}")
+    check_output(out)
     use_games(spec.folder, spec.envs)
     describe(config)
-    out.parent.mkdir(parents=True, exist_ok=True)
+    out.expanduser().parent.mkdir(parents=True, exist_ok=True)
 
     from qsweep.analysis.pca_figure import pca_figure
+    from qsweep.analysis.report.gallery import saved
     from qsweep.rl.sampling import fit_basis
 
     basis = fit_basis(config)
@@ -49,5 +52,5 @@ def pca(
     for share in _SHARES:
         print(f"{share:8.1%}  {min(int(running.searchsorted(share)) + 1, len(running)):10,}")
     print(f"\n{len(basis.components):,} components keep {basis.kept:.1%}, and {basis.held_out:.1%} in other episodes.")
-    pca_figure(basis, config.env, len(config.channels)).savefig(out, dpi=150)
+    write_output(out, saved(pca_figure(basis, config.env, len(config.channels)), out.suffix.lower()[1:]))
     print(f"Figure: {out}")

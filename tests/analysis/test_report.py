@@ -108,3 +108,17 @@ def test_what_cannot_be_written_is_refused(sweep, command, tmp_path, monkeypatch
     assert result.code == 2
     assert message in result.err
     assert [file.name for file in tmp_path.iterdir()] == ["sweep"]
+
+
+def test_a_report_replaces_its_own_files_and_no_others(sweep, command, tmp_path):
+    writer, out = sweep(), tmp_path / "r.html"
+    writer.seeds({}, [1, 2])
+    arguments = "report", writer.path, "--out", out, "--figures", "png"
+    assert (command(*arguments).code, command(*arguments).code) == (0, 0)
+    [figure] = (tmp_path / "r-figures").iterdir()
+    for mine, other in ((out, figure), (figure, out)):
+        mine.write_text("mine")
+        other.unlink()
+        result = command(*arguments)
+        assert (result.code, mine.read_text(), other.exists()) == (2, "mine", False)
+        assert f"{mine} exists" in result.err

@@ -19,6 +19,13 @@ def test_prints_the_spectrum_and_saves_the_figure(tmp_path, monkeypatch):
         assert figure.width == 1500
 
 
+def test_a_file_of_the_users_is_kept_and_nothing_is_fitted(tmp_path):
+    (mine := tmp_path / "mine.svg").write_text("<svg/>")
+    result = CliRunner().invoke(app, ["cartpole", "pca_states=100", "--out", str(mine)])
+    assert isinstance(result.exception, FileExistsError)
+    assert (result.stdout, mine.read_text()) == ("", "<svg/>")
+
+
 def test_the_figure_shows_each_stage_from_a_stored_basis():
     basis = Basis.from_bytes(fit_basis(Config(pca_states=100, pca_components=12)).to_bytes())
     original, processed, state, rebuilt, mini = (a.images[0].get_array() for a in pca_figure(basis, "$").axes[:5])
