@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from qsweep.rl.config import Config
-from qsweep.rl.games.protocol import Games
+from qsweep.rl.games.interface import Games
 from qsweep.rl.replay.encoders import Encoder
 from qsweep.rl.replay.formats import row_format
 from qsweep.rl.replay.ring import BEGIN, IDLE, Replay

@@ -16,7 +16,7 @@ from qsweep.rl.actor import Actor, Observer
 from qsweep.rl.agent import Values
 from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import make_games, to_frame
-from qsweep.rl.games.protocol import Games
+from qsweep.rl.games.interface import Games
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.networks.parameters import views
 from qsweep.rl.replay.encoders import Encoder
@@ -90,7 +90,7 @@ class Policy:
         )
 
     def _games(self, seed: int, stock: bool) -> closing[Games]:
-        return closing(make_games(self.config, sequences([seed], Purpose.TEST_GAME), stock=stock))
+        return closing(make_games(self.config, sequences([seed], Purpose.TEST_GAME), compiled=not stock))
 
     def play(self, episodes: int, epsilon: float, seed: int, stock: bool = False) -> list[evaluation.Episode]:
         """With `stock`, a compiled game is played in gymnasium's own code and renderer."""

@@ -9,7 +9,7 @@ import numpy as np
 from qsweep.pca.basis import Basis
 from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import is_compiled, make_games
-from qsweep.rl.games.protocol import Games
+from qsweep.rl.games.interface import Games
 
 _FITTED, _HELD_OUT = 1, 2  # spawn keys, which set these episodes apart from each other and from any run's
 _MOST_HELD_OUT = 1000

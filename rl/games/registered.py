@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import describe
-from qsweep.rl.games.compiled import CompiledGames
+from qsweep.rl.games.classic.games import CompiledGames
 from qsweep.rl.games.settings import COMPILED_GAMES
 
 _LARGEST = np.finfo(np.float32).max

@@ -10,7 +10,11 @@ from qsweep.rl.settings import MOST, Condition, Settings
 from qsweep.rl.spelling import Real, Whole, fold, one_of
 
 COMPILED_GAMES = ("CartPole-v0", "Acrobot-v1", "MountainCar-v0")
+"""The games of the paper, in the order in which the compiled code numbers them."""
+TIME_LIMITS = {"CartPole-v0": 200, "CartPole-v1": 500, "Acrobot-v1": 500, "MountainCar-v0": 200}
+"""gymnasium's, for each id that has a compiled form."""
 _GAME_SPELLINGS = {fold(spelling): game for game in COMPILED_GAMES for spelling in (game, game.split("-")[0])}
+_ATARI_LIMIT = 108_000
 
 
 class GameSettings(Settings):
@@ -18,14 +22,16 @@ class GameSettings(Settings):
     """A compiled game, an Atari game (`ALE/Breakout-v5`), or any gymnasium id or `module:id`."""
     env_kwargs: dict[str, JsonValue] = Field(default={})
     """Keyword arguments for `gymnasium.make`."""
-    observation: Annotated[str, one_of("pixels", "frames", "state")] = "pixels"
-    """`pixels`: the frame minus the one before. `frames`: the frame itself. `state`: the game's own vector."""
+    observation: Annotated[str, one_of("pixels", "frames", "state", "image")] = "pixels"
+    """`state`, `image`: the game's observation, flat or as an image. `frames`: its picture. `pixels`: its change."""
     history: Whole = Field(default=1, ge=1, le=64)
     """Observations stacked into one state."""
     frame_skip: Whole = Field(default=3, ge=1, le=1000)
-    """Steps of the game for each action. If unset: 3 in the compiled games, 4 in Atari, 1 in any other."""
-    max_episode_steps: Whole = Field(default=10_000, ge=1, le=MOST)
-    """Steps of the game after which an episode is cut (108,000 in Atari if unset). Learning bootstraps through it."""
+    """Steps of the game for each action. If unset: 4 in Atari, 3 in the paper's games under `paper`, or else 1."""
+    max_episode_steps: Whole = Field(default=10_000, ge=0, le=MOST)
+    """Steps of the game after which an episode is cut; 0 for the game's own limit. Learning bootstraps through it."""
+    action_masks: bool = False
+    """Obey the game's action masks, if it has any."""
     clip_rewards: bool = False
     """Learn from rewards clipped to ±1. Scores are never clipped."""
     atari_protocol: Annotated[str, one_of("2013", "2015")] = "2013"
@@ -40,7 +46,20 @@ class GameSettings(Settings):
 
     @property
     def is_atari(self) -> bool:
+        if self.recipe != "paper" and self.env.startswith("ale_py:"):
+            return True
         return bool(re.match(r"(ale_py:)?(ALE/|\w+NoFrameskip-v)", self.env))
+
+    @property
+    def has_compiled_form(self) -> bool:
+        return self.env in (COMPILED_GAMES if self.recipe == "paper" else TIME_LIMITS)
+
+    @property
+    def step_limit(self) -> int:
+        """`max_episode_steps`, with the game's own limit in place of 0 where that is known without the game."""
+        if self.max_episode_steps or "max_episode_steps" in self.env_kwargs:
+            return self.max_episode_steps
+        return _ATARI_LIMIT if self.is_atari else TIME_LIMITS.get(self.env, 0)
 
     @property
     def frame_side(self) -> int:
@@ -49,13 +68,23 @@ class GameSettings(Settings):
     def _derived_defaults(self) -> dict[str, Any]:
         defaults = super()._derived_defaults()
         if self.is_atari:
-            return defaults | {"frame_skip": 4, "max_episode_steps": 108_000}
-        return defaults if self.env in COMPILED_GAMES else defaults | {"frame_skip": 1}
+            defaults |= {"frame_skip": 4, "max_episode_steps": _ATARI_LIMIT}
+        elif self.recipe != "paper" or not self.has_compiled_form:
+            defaults |= {"frame_skip": 1}
+        if self.recipe == "paper":
+            return defaults
+        if self.is_atari:
+            sticky = 0.0 if self.env.endswith("-v4") else 0.25  # as ALE registers its ids
+            return defaults | {"atari_protocol": "2015", "clip_rewards": True, "sticky_actions": sticky}
+        limit = 0 if "max_episode_steps" in self.env_kwargs else TIME_LIMITS.get(self.env, 0)
+        return defaults | {"max_episode_steps": limit, "action_masks": True}
 
     def _conditions(self) -> Iterator[Condition]:
         yield from super()._conditions()
         yield Condition("observation history clip_rewards", self.kind.learns, "to a model that learns")
         yield Condition("atari_protocol sticky_actions", self.is_atari, "to Atari games")
+        masks = not self.is_atari and not self.has_compiled_form
+        yield Condition("action_masks", masks, "to a game that can have masks")
 
     def _contradictions(self) -> Iterator[str]:
         yield from super()._contradictions()

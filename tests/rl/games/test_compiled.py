@@ -29,7 +29,9 @@ RANDOM_POLICY = {
 
 
 def games_of(env, seeds=(0,), stock=False, draw=True, **settings):
-    return make_games(Config(env=env, **settings), [np.random.SeedSequence(s) for s in seeds], stock=stock, draw=draw)
+    return make_games(
+        Config(env=env, **settings), [np.random.SeedSequence(s) for s in seeds], compiled=not stock, draw=draw
+    )
 
 
 def gymnasiums(env):
@@ -155,7 +157,7 @@ def test_restored_games_go_on_exactly(env):
 @pytest.mark.parametrize("observation", ["pixels", "state"])
 def test_the_description_is_gymnasiums(env, observation):
     stock = games_of(env, stock=True, observation=observation)
-    assert describe(Config(env=env, observation=observation)) == (
+    assert describe(Config(env=env, observation=observation))[:3] == (
         stock.actions,
         stock.observations.shape[1:],
         stock.observations.dtype,

@@ -1,7 +1,7 @@
 """Shapes to small grey frames, as pygame and then Pillow's bicubic filter would give them, touching only what moves.
 
-Shapes are painted at full size on a canvas that holds the scenery. The canvas is cut into strips 8 pixels wide, and
-each strip remembers which rows were painted. Only those are filtered, as a change to the scenery's filtered image,
+Shapes are painted at full size on a canvas that holds the background. The canvas is cut into strips 8 pixels wide, and
+each strip remembers which rows were painted. Only those are filtered, as a change to the background's filtered image,
 and then wiped. Like Pillow, we filter along rows, round to bytes, and filter along columns.
 """
 
@@ -36,14 +36,14 @@ def _bicubic(size: int) -> np.ndarray:
 class Backdrop:
     """What never changes in one game's picture.
 
-    `scenery` is (height, width) grey with y upwards, `disc` is a square of opacities, and `mixes` is the grey level
+    `background` is (height, width) grey with y upwards, `disc` is a square of opacities, and `mixes` is the grey level
     for each (ink, grey level under it, opacity).
     """
 
-    def __init__(self, scenery: np.ndarray, disc: np.ndarray, mixes: np.ndarray) -> None:
-        height, width = scenery.shape
+    def __init__(self, background: np.ndarray, disc: np.ndarray, mixes: np.ndarray) -> None:
+        height, width = background.shape
         strips = -(-width // 8)
-        padded = np.pad(scenery, ((0, 0), (0, strips * 8 - width)))
+        padded = np.pad(background, ((0, 0), (0, strips * 8 - width)))
         self.strips = np.ascontiguousarray(padded.reshape(height, strips, 8).transpose(1, 0, 2))
 
         across = np.pad(_bicubic(width), ((0, 8), (0, strips * 8 - width))).reshape(_STRIDE, strips, 8)
@@ -201,10 +201,10 @@ def _paint(
     shapes: np.ndarray,
     which: np.ndarray,
     frames: np.ndarray,  # (n * SIDE, SIDE)
-    canvas: np.ndarray,  # (strips * height, 8), then the scenery likewise
+    canvas: np.ndarray,  # (strips * height, 8), then the background likewise
     words: np.ndarray,  # the canvas, a row of a strip at a time
     painted: np.ndarray,  # the lowest and highest row of each strip, then of each block of 8 output columns
-    narrow: np.ndarray,  # (height, _STRIDE) changes to the filtered rows, then the scenery's filtered rows
+    narrow: np.ndarray,  # (height, _STRIDE) changes to the filtered rows, then the background's filtered rows
     room: np.ndarray,  # for one strip or block
     width: int,
     disc: np.ndarray,
@@ -215,7 +215,7 @@ def _paint(
     empty: np.ndarray,
 ) -> None:
     strips, height = len(across) // 8, down.shape[1]
-    scenery = strips * height
+    background = strips * height
     for i in range(len(shapes)):
         if which[i] < 0:
             continue
@@ -241,8 +241,8 @@ def _paint(
                 continue
             for y in range(low, high + 1):
                 at = strip * height + y
-                store(room, y, 0, load(canvas, at, 0, _EIGHT) - load(canvas, scenery + at, 0, _EIGHT))
-                words[np.uint64(at)] = words[np.uint64(scenery + at)]
+                store(room, y, 0, load(canvas, at, 0, _EIGHT) - load(canvas, background + at, 0, _EIGHT))
+                words[np.uint64(at)] = words[np.uint64(background + at)]
             column, at = reach[strip, 0], strip * 8
             weights, others = _four_rows(across, at), _four_rows(across, at + 4)
             for y in range(low, high + 1):

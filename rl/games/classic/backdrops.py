@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 
+from qsweep.rl.games.classic.physics import ACROBOT, CARTPOLE, MOUNTAIN_CAR
+from qsweep.rl.games.classic.raster import Backdrop
 from qsweep.rl.games.frames import grey
-from qsweep.rl.games.physics import ACROBOT, CARTPOLE, MOUNTAIN_CAR
-from qsweep.rl.games.raster import Backdrop
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 import pygame
@@ -24,21 +24,21 @@ _LOOKS = {
 @cache
 def backdrop(game: int) -> Backdrop:
     size, radius, body, joint = _LOOKS[game]
-    scenery = _white(size)
+    background = _white(size)
     if game == MOUNTAIN_CAR:
         places = np.linspace(-1.2, 0.6, 100)
         hill = np.stack([places + 1.2, np.sin(3 * places) * 0.45 + 0.55], axis=1) * (600 / (0.6 + 1.2))
-        pygame.draw.aalines(scenery, "black", False, hill.tolist())
-        gfxdraw.vline(scenery, 566, 332, 382, (0, 0, 0))
+        pygame.draw.aalines(background, "black", False, hill.tolist())
+        gfxdraw.vline(background, 566, 332, 382, (0, 0, 0))
         for part in (gfxdraw.aapolygon, gfxdraw.filled_polygon):
-            part(scenery, [(566, 382), (566, 372), (591, 377)], (204, 204, 0))
+            part(background, [(566, 382), (566, 372), (591, 377)], (204, 204, 0))
     else:
-        gfxdraw.hline(scenery, 0, size[0], 100 if game == CARTPOLE else 363, (0, 0, 0))
+        gfxdraw.hline(background, 0, size[0], 100 if game == CARTPOLE else 363, (0, 0, 0))
 
     disc = _white((2 * radius + 5,) * 2)
     gfxdraw.aacircle(disc, radius + 2, radius + 2, radius, (0, 0, 0))
     gfxdraw.filled_circle(disc, radius + 2, radius + 2, radius, (0, 0, 0))
-    return Backdrop(_pixels(scenery), 255 - _pixels(disc)[2:-2, 2:-2], _mixes(np.array([(0, 0, 0), body, joint])))
+    return Backdrop(_pixels(background), 255 - _pixels(disc)[2:-2, 2:-2], _mixes(np.array([(0, 0, 0), body, joint])))
 
 
 def _mixes(inks: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""CartPole, Acrobot and MountainCar, compiled."""

@@ -1,0 +1,1 @@
+"""Any gymnasium environment whose actions can be counted."""
