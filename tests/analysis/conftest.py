@@ -33,7 +33,8 @@ class SweepWriter:
         (folder / "run.json").write_text(json.dumps(record | {"error": error}))
         for file, values in (("episodes.csv", returns), ("evaluations.csv", tests)):
             if len(values):
-                lines = [f"{updates * i // len(values)},{value},10" for i, value in enumerate(values, 1)]
+                ends = [updates * i // len(values) for i in range(1, len(values) + 1)]
+                lines = [f"{end},{value},10,{4 * end}" for end, value in zip(ends, values, strict=True)]
                 (folder / file).write_text("\n".join([",".join(COLUMNS[file]), *lines, ""]))
         return folder
 
