@@ -91,4 +91,5 @@ def test_a_restored_game_goes_on_exactly_with_sticky_actions(game, protocol, fra
 
 def test_the_action_set_is_minimal_unless_asked_and_the_state_is_the_ram():
     assert describe(config_of())[:3] == (4, (84, 84), np.uint8)
-    assert describe(config_of(env_kwargs={"full_action_space": True}, observation="state")) == (18, (128,), np.float32)
+    every = config_of(env_kwargs={"full_action_space": True}, observation="state")
+    assert describe(every)[:3] == (18, (128,), np.float32)
