@@ -43,6 +43,19 @@ class Projector:
             raise ValueError(f"frames {frames.shape}, {before.shape} and codes {out.shape} do not fit the basis")
 
 
+class DenseProjector:
+    """As `Projector`, for images of any shape and type, of which any part may change."""
+
+    def __init__(self, basis: Basis, scales: np.ndarray) -> None:
+        self._mean, self._matrix = basis.mean, (basis.components * scales[:, None]).astype(np.float32)
+
+    def __call__(self, frames: np.ndarray, previous: np.ndarray | None, out: np.ndarray) -> None:
+        # One image at a time: one product of all of them would round differently for each number of seeds.
+        for i, frame in enumerate(frames):
+            image = frame.astype(np.float32) if previous is None else frame.astype(np.float32) - previous[i]
+            out[i] = self._matrix @ (image.ravel() / 255 - self._mean)
+
+
 def _aligned_zeros(rows: int) -> np.ndarray:
     """Rows that start on a cache line, so that a pixel's block takes two lines and not three."""
     room = np.zeros(rows * _BLOCK + 16, np.float32)

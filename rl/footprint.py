@@ -2,12 +2,10 @@
 
 import math
 
-import numpy as np
-
 from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import describe
 from qsweep.rl.networks.architecture import Architecture
-from qsweep.rl.replay.formats import row_format, stored_shape
+from qsweep.rl.replay.formats import stored_dtype, stored_shape
 
 _PROCESS = 450 << 20  # Python with torch, numba and Ray
 _BOOKKEEPING = 20  # bytes for each slot of replay; its sum tree takes up to 32 more
@@ -20,11 +18,9 @@ def trial_bytes(config: Config, seeds: int) -> int:
     game = describe(config)
     components = config.pca_components or min(config.pca_states // 2, _MOST_COMPONENTS)
     shape = stored_shape(config, game.shape, components)
-    row = math.prod(shape) * np.dtype(row_format(config).dtype).itemsize
+    row = math.prod(shape) * stored_dtype(config, game.dtype).itemsize + game.actions * game.masked
     # Pages that a short run never reaches are never committed. At worst each action ends an episode.
-    slots = min(
-        config.replay_size, 2 * (config.updates * config.update_every + config.learning_starts + config.batch_size)
-    )
+    slots = min(config.replay_size, 2 * config.total_steps)
     replay = slots * (row + _BOOKKEEPING + 32 * bool(config.priority))
 
     network = Architecture(config, shape, game.actions)

@@ -12,7 +12,7 @@ from qsweep.pca.basis import Basis
 from qsweep.rl import archive, evaluation, native, schedules
 from qsweep.rl.actor import Actor
 from qsweep.rl.agent import Agent, Values
-from qsweep.rl.agents.exploration import choose
+from qsweep.rl.agents.exploration import EpsilonGreedy
 from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import make_games
 from qsweep.rl.log import Episode, Evaluation, Log, Metrics
@@ -20,10 +20,14 @@ from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.numerics import fast_numerics
 from qsweep.rl.policy import Policy
 from qsweep.rl.replay.encoders import Encoder
+from qsweep.rl.replay.ring import Batch
+from qsweep.rl.replay.scaling import Scaling, reward_scales
 from qsweep.rl.sampling import random_windows
-from qsweep.rl.streams import Purpose, generators, sequences
+from qsweep.rl.streams import Purpose, Uniforms, generators, sequences
 
 SAMPLE_STATES = 128
+_LAST_TEST_FACTOR = 10  # the last test phase, which gives the score, may take this many times `eval_max_actions`
+_LAST_TEST_EPISODES = 5  # and plays at least this many episodes
 
 
 class Learner:
@@ -31,79 +35,106 @@ class Learner:
         self.config, self.seeds, self.basis = config, list(seeds), basis
         games = make_games(config, sequences(seeds, Purpose.GAME))
         self.encoder = Encoder(config, games.observations.shape[1:], basis)
-        self.actor = Actor(config, games, self.encoder, config.replay_size)
+        self.scaler = self.encoder.scaler(len(seeds), games.observations.dtype)
+        self.actor = Actor(config, games, self.encoder, self.scaler, config.replay_size)
         self.architecture = Architecture(config, self.encoder.shape, games.actions)
         self.agent = Agent(self.architecture, generators(seeds, Purpose.WEIGHTS))
         self.values = Values(self.architecture, self.agent.acting)
         self.sample_values = Values(self.architecture, self.agent.acting)
         self.samples = self.encoder.states(random_windows(config, SAMPLE_STATES, config.history + 1, 0), len(seeds))
-        self.randoms = generators(seeds, Purpose.CHOICES)
-        self.uniforms = np.empty((len(seeds), config.update_every + 1 + config.batch_size))  # actions, coin, batch
-        self.log_every = max(100, config.updates // 1000)
-        self.position = self.actions = 0
+        self.uniforms = Uniforms(generators(seeds, Purpose.CHOICES))
+        self.exploration = EpsilonGreedy(len(seeds), config.epsilon_hold)
+        self.log_every = max(100, config.total_updates // 1000)
+        self.updates = self.actions = 0
+        self.owed = 0  # updates that are due before the next action
         self.diverged: list[int | None] = [None] * len(seeds)
 
     @property
+    def position(self) -> int:
+        return self.actions if self.config.steps else self.updates
+
+    @property
     def playing(self) -> np.ndarray:
-        return np.array([update is None for update in self.diverged])
+        return np.array([position is None for position in self.diverged])
 
     @property
     def done(self) -> bool:
-        return self.position >= self.config.updates or None not in self.diverged
+        return self.position >= self.config.budget or None not in self.diverged
 
     def counts(self, i: int) -> tuple[int, int]:
-        return self.position, self.actions
+        return self.updates, self.actions
 
     def advance(self, until: int, seconds: float = math.inf) -> list[Log]:
+        """A position is reached once the updates that its action makes due are done, and its test phase too."""
         config, logs, deadline = self.config, [Log() for _ in self.seeds], time.monotonic() + seconds
-        playing = self.playing
+        playing, budget, position = self.playing, config.budget, self.position
         with fast_numerics():
-            while self.position < until and not self.done:
-                for random, row in zip(self.randoms, self.uniforms, strict=True):
-                    random.random(out=row)
-                self._act(playing, logs)
-                if self.actions >= max(config.batch_size, config.learning_starts):
+            while position < min(until, budget) and None in self.diverged:
+                if not self.owed:
+                    self._act(playing, logs)
+                for _ in range(self.owed if config.steps else min(self.owed, 1)):
                     self._learn()
-                    last = self.position == config.updates
-                    if last or self.position % self.log_every == 0:
+                    if self.updates % self.log_every == 0 and self.updates < config.total_updates:
                         self._measure(logs)
                         playing = self.playing
-                    if config.eval_every and (last or self.position % config.eval_every == 0):
+                if self.position > position:
+                    position = self.position
+                    if position == budget:
+                        self._measure(logs)
+                    if config.eval_every and (position == budget or position % config.eval_every == 0):
                         self._test(logs)
                 if time.monotonic() >= deadline:
                     break
         return logs
 
     def _act(self, playing: np.ndarray, logs: list[Log]) -> None:
-        for i in range(self.config.update_every):
-            epsilon = schedules.epsilon(self.config, self.actions)
-            actions = choose(self.values(self.actor.replay.current), self.uniforms[:, i].copy(), epsilon, playing)
-            self.actions += 1
-            for seed, total, steps in self.actor.step(actions):
-                logs[seed].episodes.append(Episode(self.position + 1, total, steps, self.actions))
+        config, actor, exploration = self.config, self.actor, self.exploration
+        q, epsilon = self.values(actor.observer.current()), schedules.epsilon(config, self.actions)
+        actions = exploration.choose(q, actor.games.masks, self.uniforms.take(1), epsilon, playing)
+        self.actions += 1
+        for seed, total, steps in actor.step(actions, exploration.explored if config.n_step_cut else None):
+            exploration.release(seed)
+            logs[seed].episodes.append(Episode(min(self.updates + 1, config.total_updates), total, steps, self.actions))
+        if self.actions % config.update_every == 0:
+            if self.actions >= max(config.batch_size, config.learning_starts):
+                self.owed = config.updates_per_action
+            else:
+                self.uniforms.take(1 + config.batch_size)  # the stream moves on as if there had been an update
+
+    def reward_scales(self) -> np.ndarray:
+        """What each seed's rewards are divided by, and so what one unit of its Q-values is worth."""
+        replay = self.actor.replay
+        if not self.config.scale_rewards:
+            return np.ones(len(self.seeds))
+        return reward_scales(replay.reward_sizes, replay.largest_rewards)
 
     def _learn(self) -> None:
         config, replay = self.config, self.actor.replay
-        coins, draws = self.uniforms[:, config.update_every], self.uniforms[:, config.update_every + 1 :].copy()
-        batch = replay.sample(draws, schedules.priority_beta(config, self.position))
-        errors = self.agent.learn(batch, schedules.learning_rate(config, self.position), coins)
+        coins, draws = self.uniforms.take(1)[:, 0], self.uniforms.take(config.batch_size)
+        drawn = batch = replay.sample(draws, schedules.priority_beta(config, self.updates))
+        if self.scaler:
+            batch = Batch(self.scaler(drawn.states), self.scaler(drawn.next_states), *drawn[2:])
+        if config.scale_rewards:
+            batch.returns[0] /= self.reward_scales()[:, None, None]
+        errors = self.agent.learn(batch, schedules.learning_rate(config, self.updates), coins)
         if config.priority:
-            replay.prioritise(batch, native.to_host(errors)[:, 0])
-        self.position += 1
-        if config.target_update and self.position % config.target_update == 0:
+            replay.prioritise(drawn, native.to_host(errors)[:, 0])
+        self.updates, self.owed = self.updates + 1, self.owed - 1
+        if config.target_update and self.updates % config.target_update == 0:
             self.agent.copy_to_target()
 
     def _measure(self, logs: list[Log]) -> None:
         """Log the loss and the sample Q, and retire each seed for which either is not a number."""
-        losses = self.agent.take_loss((self.position - 1) % self.log_every + 1)
-        sample_q = self.sample_values(self.samples).max(1).mean(1, dtype=float)
-        epsilon, lr = schedules.epsilon(self.config, self.actions), schedules.learning_rate(self.config, self.position)
+        losses = self.agent.take_loss((self.updates - 1) % self.log_every + 1)
+        samples = self.scaler(self.samples) if self.scaler else self.samples
+        sample_q = self.sample_values(samples).max(1).mean(1, dtype=float) * self.reward_scales()
+        epsilon, lr = schedules.epsilon(self.config, self.actions), schedules.learning_rate(self.config, self.updates)
         limits = self.actor.replay.largest_rewards / (1 - self.config.gamma)
         for seed in self.playing.nonzero()[0]:
             if math.isfinite(losses[seed] + sample_q[seed]):
                 learnt = float(losses[seed]), float(sample_q[seed]), epsilon, lr
                 running = float(self.actor.returns[seed]), int(self.actor.games.steps[seed])
-                logs[seed].metrics.append(Metrics(self.position, *learnt, self.actions, float(limits[seed]), *running))
+                logs[seed].metrics.append(Metrics(self.updates, *learnt, self.actions, float(limits[seed]), *running))
             else:
                 self.diverged[seed] = self.position
 
@@ -112,18 +143,30 @@ class Learner:
         config = self.config
         randoms = generators(self.seeds, Purpose.TEST_CHOICES, self.position)
         with closing(make_games(config, sequences(self.seeds, Purpose.TEST_GAME, self.position))) as games:
-            actor, length = Actor(config, games, self.encoder), (config.eval_episodes, config.eval_actions)
-            results = evaluation.score(actor, self.values, config.eval_epsilon, randoms, self.playing, *length)
+            last = self.position == config.budget
+            results = evaluation.score(
+                Actor(config, games, self.encoder, self.scaler),
+                self.values,
+                config.eval_epsilon,
+                randoms,
+                self.playing,
+                config.eval_episodes,
+                config.eval_actions,
+                max_actions=config.eval_max_actions * (_LAST_TEST_FACTOR if last else 1),
+                min_episodes=_LAST_TEST_EPISODES if last else 1,
+            )
         for log, episodes in zip(logs, results, strict=True):
             if episodes:
                 log.evaluations.append(
-                    Evaluation(self.position, float(np.mean(episodes, 0)[0]), len(episodes), self.actions)
+                    Evaluation(self.updates, float(np.mean(episodes, 0)[0]), len(episodes), self.actions)
                 )
 
     def save(self, file: BinaryIO) -> None:
         state = {
-            "clock": (self.position, self.actions, self.diverged),
-            "randoms": [random.bit_generator.state for random in self.randoms],
+            "clock": (self.updates, self.actions, self.diverged),
+            "owed": self.owed,
+            "exploration": self.exploration.state(),
+            "randoms": self.uniforms.state(),
             "agent": self.agent.state(),
             "actor": self.actor.state(),
         }
@@ -131,18 +174,23 @@ class Learner:
 
     def load(self, file: BinaryIO) -> None:
         state, chunks = archive.read(file)
-        self.position, self.actions, self.diverged = state["clock"]
-        for random, saved in zip(self.randoms, state["randoms"], strict=True):
-            random.bit_generator.state = saved
+        self.updates, self.actions, self.diverged = state["clock"]
+        self.owed = state.get("owed", 0)  # format 1 has neither of these
+        self.exploration.restore(state.get("exploration", {}))
+        self.uniforms.restore(state["randoms"])
         self.agent.restore(state["agent"])
         self.actor.restore(state["actor"], chunks)
 
     def policy(self, i: int) -> bytes | None:
         if self.diverged[i] is not None:
             return None
-        return Policy.pack(
-            self.architecture, self.agent.acting[:, i], self.actor.games.observations.shape[1:], self.basis
+        observations = self.actor.games.observations
+        scaling = Scaling(
+            str(observations.dtype),
+            self.scaler.terms[i].tolist() if self.scaler else None,
+            float(self.reward_scales()[i]),
         )
+        return Policy.pack(self.architecture, self.agent.acting[:, i], observations.shape[1:], self.basis, scaling)
 
     def close(self) -> None:
         self.actor.games.close()

@@ -20,6 +20,7 @@ from qsweep.rl.games.interface import Games
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.networks.parameters import views
 from qsweep.rl.replay.encoders import Encoder
+from qsweep.rl.replay.scaling import Scaling
 from qsweep.rl.streams import Purpose, generators, sequences
 
 
@@ -27,10 +28,19 @@ class Policy:
     """It runs on the CPU, wherever it was trained."""
 
     def __init__(
-        self, config: Config, tensors: dict[str, Tensor], observed: tuple[int, ...], actions: int, basis: Basis | None
+        self,
+        config: Config,
+        tensors: dict[str, Tensor],
+        observed: tuple[int, ...],
+        actions: int,
+        basis: Basis | None,
+        scaling: Scaling,
     ) -> None:
         self.config, self.observed = config, observed
         self.encoder = Encoder(config, observed, basis)
+        self.scaling, self.scaler = scaling, self.encoder.scaler(1, np.dtype(scaling.dtype))
+        if self.scaler:
+            self.scaler.terms[0] = scaling.terms
         architecture = Architecture(config, self.encoder.shape, actions)
         weights = torch.zeros(1 + config.twins, architecture.size)
         for name, view in views(architecture, weights).items():
@@ -39,13 +49,16 @@ class Policy:
         self.observer: Observer | None = None
 
     @staticmethod
-    def pack(architecture: Architecture, weights: Tensor, observed: tuple[int, ...], basis: Basis | None) -> bytes:
+    def pack(
+        architecture: Architecture, weights: Tensor, observed: tuple[int, ...], basis: Basis | None, scaling: Scaling
+    ) -> bytes:
         """`policy.pt`, from the rows of a network or of twins."""
         file = io.BytesIO()
         content = {
             "settings": architecture.config.settings,
             "tensors": {name: view.to("cpu", copy=True) for name, view in views(architecture, weights).items()},
             "observed": observed,
+            "scaling": scaling._asdict(),
             "actions": architecture.actions,
             "basis": torch.frombuffer(bytearray(basis.to_bytes()), dtype=torch.uint8) if basis else None,
         }
@@ -58,7 +71,14 @@ class Policy:
             saved = torch.load(io.BytesIO(content), weights_only=True)
             basis = None if saved["basis"] is None else Basis.from_bytes(saved["basis"].numpy().tobytes())
             config = Config.from_settings(saved["settings"])
-            return cls(config, saved["tensors"], tuple(saved["observed"]), saved["actions"], basis)
+            return cls(
+                config,
+                saved["tensors"],
+                tuple(saved["observed"]),
+                saved["actions"],
+                basis,
+                Scaling(**saved.get("scaling", {})),
+            )
         except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, KeyError, TypeError, IndexError) as error:
             raise ValueError("the policy file is damaged, or holds more than tensors and settings") from error
 
@@ -70,10 +90,10 @@ class Policy:
         """The greedy action, to be held for `config.frame_skip` steps, from a rendered frame or a state vector."""
         observations = self._as_observed(np.asarray(observation))[None]
         if self.observer is None:
-            self.observer = Observer(self.config, self.encoder, observations)
+            self.observer = Observer(self.config, self.encoder, self.scaler, observations)
         else:
             self.observer.add(np.zeros(1, np.int64), np.zeros(1), np.zeros(1, bool), observations)
-        return int(self.values(self.observer.replay.current).argmax())
+        return int(self.values(self.observer.current()).argmax())
 
     def _as_observed(self, observation: np.ndarray) -> np.ndarray:
         if self.config.observation == "state":
@@ -95,13 +115,19 @@ class Policy:
     def play(self, episodes: int, epsilon: float, seed: int, stock: bool = False) -> list[evaluation.Episode]:
         """With `stock`, a compiled game is played in gymnasium's own code and renderer."""
         with self._games(seed, stock) as games:
-            actor, randoms = Actor(self.config, games, self.encoder), generators([seed], Purpose.TEST_CHOICES)
+            actor, randoms = (
+                Actor(self.config, games, self.encoder, self.scaler),
+                generators([seed], Purpose.TEST_CHOICES),
+            )
             return evaluation.score(actor, self.values, epsilon, randoms, np.ones(1, bool), episodes)[0]
 
     def pictures(self, epsilon: float, seed: int, stock: bool = False) -> Iterator[np.ndarray]:
         """One episode, as the RGB picture before each action."""
         with self._games(seed, stock) as games:
-            actor, randoms = Actor(self.config, games, self.encoder), generators([seed], Purpose.TEST_CHOICES)
+            actor, randoms = (
+                Actor(self.config, games, self.encoder, self.scaler),
+                generators([seed], Purpose.TEST_CHOICES),
+            )
             yield games.picture(0)
             for ended in evaluation.play(actor, self.values, epsilon, randoms, np.ones(1, bool)):
                 if ended:

@@ -45,9 +45,11 @@ class RandomPlayer:
         game, total = self.games[seed], 0.0
         while True:
             for action in self.randoms[seed].integers(game.actions, size=(_DRAWS, 1), dtype=np.int64):
+                if game.masks is not None:
+                    action[0] = self.randoms[seed].choice(game.masks[0].nonzero()[0])
                 game.step(action)
                 self.actions[seed] += 1
-                total += float(game.rewards[0])
+                total += float(game.scores[0])
                 if game.over[0]:
                     steps = int(game.steps[0])
                     game.reset(0)

@@ -15,9 +15,9 @@ def learning_rate(config: Config, updates: int) -> float:
     if config.lr_anneal == "exponential":
         return max(config.lr * math.exp(-updates / config.lr_decay), min(config.lr, config.lr_end))
     if config.lr_anneal == "linear":
-        return config.lr * (1 - updates / config.updates)
+        return config.lr * (1 - updates / config.total_updates)
     return config.lr
 
 
 def priority_beta(config: Config, updates: int) -> float:
-    return config.priority_beta + (1 - config.priority_beta) * updates / config.updates
+    return config.priority_beta + (1 - config.priority_beta) * updates / config.total_updates

@@ -14,8 +14,11 @@ from qsweep.rl.random_player import RandomPlayer
 class Trainer(Protocol):
     """What a seed does depends neither on the seeds beside it nor on where the run pauses."""
 
-    position: int  # updates done, or episodes for Random; it ends at `config.budget`
-    diverged: list[int | None]  # for each seed, the update at which it was found not finite
+    diverged: list[int | None]  # for each seed, the position at which it was found not finite
+
+    @property
+    def position(self) -> int:
+        """How far the run is, in `config.unit`. It ends at `config.budget`."""
 
     @property
     def done(self) -> bool: ...

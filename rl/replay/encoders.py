@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from qsweep.pca.basis import Basis
-from qsweep.pca.projector import Projector
+from qsweep.pca.projector import DenseProjector, Projector
 from qsweep.rl.config import Config
-from qsweep.rl.replay.formats import row_format, stored_shape
+from qsweep.rl.replay.formats import RowFormat, row_format, stored_dtype, stored_shape
 from qsweep.rl.replay.ring import States
+from qsweep.rl.replay.scaling import ObservationScaler
 
 
 class Encoder:
@@ -18,15 +19,16 @@ class Encoder:
         self.shape = stored_shape(config, observed, self.components)
         self.size = math.prod(self.shape)
         self.subtracts = config.kind.uses_pca and config.observation == "pixels"  # before it projects
-        self.project: Projector | None = None
+        self.project: Projector | DenseProjector | None = None
         self.rebuild: _Rebuilder | None = None
         if not config.kind.uses_pca:
             return
         if basis is None:
             raise ValueError(f"{config.model} needs a PCA basis")
         if config.kind.input == "rebuilt":
-            self.rebuild = _Rebuilder(basis, self.format.unit)
-        self.project = Projector(basis, np.ones(self.components) if self.rebuild else basis.scales(config.pca_whiten))
+            self.rebuild = _Rebuilder(basis, self.format)
+        projector = DenseProjector if config.observation == "image" else Projector
+        self.project = projector(basis, np.ones(self.components) if self.rebuild else basis.scales(config.pca_whiten))
 
     def __call__(self, observations: np.ndarray, previous: np.ndarray | None) -> np.ndarray:
         """(games, size). `previous` is given if the encoder `subtracts`."""
@@ -35,6 +37,15 @@ class Encoder:
         codes = np.zeros((len(observations), self.components if self.rebuild else self.size), np.float32)
         self.project(observations, previous, codes[:, : self.components])
         return self.rebuild(codes) if self.rebuild else codes
+
+    def scaler(self, seeds: int, observed: np.dtype) -> ObservationScaler | None:
+        """What stands between replay and the network, if anything does. Unscaled, an image's bytes count 1/255 each."""
+        config = self.config
+        if config.scale_observations:
+            return ObservationScaler(seeds, self.shape[0], adapts=True)
+        if stored_dtype(config, observed) != self.format.dtype:
+            return ObservationScaler(seeds, self.shape[0], adapts=False, factor=1 / 255)
+        return None
 
     def states(self, windows: np.ndarray, seeds: int) -> States:
         """Runs of `history + 1` observations (count, history + 1, ...) as the same states for every seed."""
@@ -46,9 +57,10 @@ class Encoder:
 
 
 class _Rebuilder:
-    """Images from components, rounded to signed bytes. Pixels that no component touches are the mean's."""
+    """Images from components, as floats or rounded to signed bytes. Pixels that no component touches are the mean's."""
 
-    def __init__(self, basis: Basis, unit: float) -> None:
+    def __init__(self, basis: Basis, row: RowFormat) -> None:
+        unit, self.rounds = row.unit, row.dtype == "int8"
         self.moving = np.flatnonzero(basis.components.any(0))
         self.components, self.mean = np.ascontiguousarray(basis.components[:, self.moving] / unit), basis.mean / unit
 
@@ -56,4 +68,4 @@ class _Rebuilder:
         images = np.tile(self.mean, (len(codes), 1))
         # A stack of single rows: one product of all of them would round differently for each number of seeds.
         images[:, self.moving] += np.matmul(codes[:, None], self.components)[:, 0]
-        return np.rint(images).clip(-127, 127).astype(np.int8)
+        return np.rint(images).clip(-127, 127).astype(np.int8) if self.rounds else images
