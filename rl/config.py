@@ -169,17 +169,20 @@ class Config(AgentSettings):
         """The actions that come before it."""
         return -(-max(self.batch_size, self.learning_starts) // self.update_every) * self.update_every
 
+    def counts_at(self, position: int) -> tuple[int, int]:
+        """The updates and the actions that a learner has made when it reaches `position`."""
+        every, each = self.update_every, self.updates_per_action
+        if self.steps:
+            return max(0, (position - self.first_update) // every + 1) * each, position
+        return position, self.first_update + (position - 1) // each * every if position else 0
+
     @cached_property
     def total_updates(self) -> int:
-        """The updates that a whole run makes, whatever its unit."""
-        if not self.steps:
-            return self.updates
-        return ((self.steps - self.first_update) // self.update_every + 1) * self.updates_per_action
+        return self.counts_at(self.budget)[0]
 
     @property
     def total_steps(self) -> int:
-        """The actions that a whole run takes, whatever its unit."""
-        return self.steps or self.first_update + (self.updates - 1) // self.updates_per_action * self.update_every
+        return self.counts_at(self.budget)[1]
 
     @cached_property
     def settings(self) -> dict[str, Any]:

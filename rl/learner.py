@@ -62,7 +62,8 @@ class Learner:
         return self.position >= self.config.budget or None not in self.diverged
 
     def counts(self, i: int) -> tuple[int, int]:
-        return self.updates, self.actions
+        diverged = self.diverged[i]
+        return (self.updates, self.actions) if diverged is None else self.config.counts_at(diverged)
 
     def advance(self, until: int, seconds: float = math.inf) -> list[Log]:
         """A position is reached once the updates that its action makes due are done, and its test phase too."""
