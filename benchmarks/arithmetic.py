@@ -8,14 +8,15 @@ from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import describe
 from qsweep.rl.learner import Learner
 from qsweep.rl.networks.architecture import Architecture
-from qsweep.rl.replay.formats import stored_shape
+from qsweep.rl.replay.formats import row_format, stored_shape
 
 
 def dense_operations(config: Config) -> float:
     """With nothing skipped."""
     game = describe(config)
-    network = Architecture(config, stored_shape(config, game.shape, config.pca_components or 0), game.actions)
-    return _operations(network, [conv.output_side**2 * conv.kernel**2 for conv in network.convolutions])
+    shape = stored_shape(config, game.shape, config.pca_components or 0)
+    network = Architecture(config, shape, game.actions, row_format(config))
+    return _operations(network, [conv.output_places * conv.kernel**2 for conv in network.convolutions])
 
 
 def made_operations(learner: Learner) -> float:

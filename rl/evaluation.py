@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from qsweep.rl.actor import Actor
-from qsweep.rl.agent import Values
+from qsweep.rl.agents.agent import Values
 from qsweep.rl.agents.exploration import EpsilonGreedy
 from qsweep.rl.streams import Uniforms
 

@@ -23,9 +23,11 @@ def trial_bytes(config: Config, seeds: int) -> int:
     slots = min(config.replay_size, 2 * config.total_steps)
     replay = slots * (row + _BOOKKEEPING + 32 * bool(config.priority))
 
-    network = Architecture(config, shape, game.actions)
+    network = Architecture(config, shape, game.actions, row_format(config))
     weights = network.size * (7 if config.twins else 5)  # with gradients and moments
-    maps = sum(c.side**2 * c.inputs + c.output_side**2 * (c.outputs + c.kernel**2) for c in network.convolutions)
+    maps = sum(
+        c.height * c.width * c.inputs + c.output_places * (c.outputs + c.kernel**2) for c in network.convolutions
+    )
     activations = 2 * max(config.batch_size, 128) * (sum(network.widths) + maps)
     training = seeds * (replay + 4 * (weights + activations))
     if not config.kind.uses_pca:

@@ -9,9 +9,9 @@ from typing import BinaryIO
 import numpy as np
 
 from qsweep.pca.basis import Basis
-from qsweep.rl import archive, evaluation, native, schedules
+from qsweep.rl import archive, evaluation, schedules
 from qsweep.rl.actor import Actor
-from qsweep.rl.agent import Agent, Values
+from qsweep.rl.agents.agent import make_agent
 from qsweep.rl.agents.exploration import EpsilonGreedy
 from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import make_games
@@ -37,10 +37,9 @@ class Learner:
         self.encoder = Encoder(config, games.observations.shape[1:], basis)
         self.scaler = self.encoder.scaler(len(seeds), games.observations.dtype)
         self.actor = Actor(config, games, self.encoder, self.scaler, config.replay_size)
-        self.architecture = Architecture(config, self.encoder.shape, games.actions)
-        self.agent = Agent(self.architecture, generators(seeds, Purpose.WEIGHTS))
-        self.values = Values(self.architecture, self.agent.acting)
-        self.sample_values = Values(self.architecture, self.agent.acting)
+        self.architecture = Architecture(config, self.encoder.shape, games.actions, self.encoder.format)
+        self.agent = make_agent(self.architecture, generators(seeds, Purpose.WEIGHTS))
+        self.values = self.agent.values
         self.samples = self.encoder.states(random_windows(config, SAMPLE_STATES, config.history + 1, 0), len(seeds))
         self.uniforms = Uniforms(generators(seeds, Purpose.CHOICES))
         self.exploration = EpsilonGreedy(len(seeds), config.epsilon_hold)
@@ -90,7 +89,7 @@ class Learner:
 
     def _act(self, playing: np.ndarray, logs: list[Log]) -> None:
         config, actor, exploration = self.config, self.actor, self.exploration
-        q, epsilon = self.values(actor.observer.current()), schedules.epsilon(config, self.actions)
+        q, epsilon = self.agent.explore(actor.observer.current()), schedules.epsilon(config, self.actions)
         actions = exploration.choose(q, actor.games.masks, self.uniforms.take(1), epsilon, playing)
         self.actions += 1
         for seed, total, steps in actor.step(actions, exploration.explored if config.n_step_cut else None):
@@ -119,16 +118,16 @@ class Learner:
             batch.returns[0] /= self.reward_scales()[:, None, None]
         errors = self.agent.learn(batch, schedules.learning_rate(config, self.updates), coins)
         if config.priority:
-            replay.prioritise(drawn, native.to_host(errors)[:, 0])
+            replay.prioritise(drawn, errors[:, 0])
         self.updates, self.owed = self.updates + 1, self.owed - 1
         if config.target_update and self.updates % config.target_update == 0:
-            self.agent.copy_to_target()
+            self.agent.update_target()
 
     def _measure(self, logs: list[Log]) -> None:
         """Log the loss and the sample Q, and retire each seed for which either is not a number."""
         losses = self.agent.take_loss((self.updates - 1) % self.log_every + 1)
         samples = self.scaler(self.samples) if self.scaler else self.samples
-        sample_q = self.sample_values(samples).max(1).mean(1, dtype=float) * self.reward_scales()
+        sample_q = self.values(samples).max(1).mean(1, dtype=float) * self.reward_scales()
         epsilon, lr = schedules.epsilon(self.config, self.actions), schedules.learning_rate(self.config, self.updates)
         limits = self.actor.replay.largest_rewards / (1 - self.config.gamma)
         for seed in self.playing.nonzero()[0]:
@@ -191,7 +190,7 @@ class Learner:
             self.scaler.terms[i].tolist() if self.scaler else None,
             float(self.reward_scales()[i]),
         )
-        return Policy.pack(self.architecture, self.agent.acting[:, i], observations.shape[1:], self.basis, scaling)
+        return Policy.pack(self.architecture, self.agent.policy_tensors(i), observations.shape[1:], self.basis, scaling)
 
     def close(self) -> None:
         self.actor.games.close()

@@ -13,11 +13,11 @@ from torch import Tensor
 from qsweep.pca.basis import Basis
 from qsweep.rl import evaluation
 from qsweep.rl.actor import Actor, Observer
-from qsweep.rl.agent import Values
 from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import make_games, to_frame
 from qsweep.rl.games.interface import Games
 from qsweep.rl.networks.architecture import Architecture
+from qsweep.rl.networks.compiled.network import MeanValues
 from qsweep.rl.networks.parameters import views
 from qsweep.rl.replay.encoders import Encoder
 from qsweep.rl.replay.scaling import Scaling
@@ -41,22 +41,26 @@ class Policy:
         self.scaling, self.scaler = scaling, self.encoder.scaler(1, np.dtype(scaling.dtype))
         if self.scaler:
             self.scaler.terms[0] = scaling.terms
-        architecture = Architecture(config, self.encoder.shape, actions)
+        architecture = Architecture(config, self.encoder.shape, actions, self.encoder.format)
         weights = torch.zeros(1 + config.twins, architecture.size)
         for name, view in views(architecture, weights).items():
             view.copy_(tensors[name])
-        self.values = Values(architecture, weights[:, None])
+        self.values = MeanValues(architecture, weights[:, None])
         self.observer: Observer | None = None
 
     @staticmethod
     def pack(
-        architecture: Architecture, weights: Tensor, observed: tuple[int, ...], basis: Basis | None, scaling: Scaling
+        architecture: Architecture,
+        tensors: dict[str, Tensor],
+        observed: tuple[int, ...],
+        basis: Basis | None,
+        scaling: Scaling,
     ) -> bytes:
-        """`policy.pt`, from the rows of a network or of twins."""
+        """`policy.pt`, from an agent's `policy_tensors`."""
         file = io.BytesIO()
         content = {
             "settings": architecture.config.settings,
-            "tensors": {name: view.to("cpu", copy=True) for name, view in views(architecture, weights).items()},
+            "tensors": tensors,
             "observed": observed,
             "scaling": scaling._asdict(),
             "actions": architecture.actions,

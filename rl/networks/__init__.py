@@ -1,1 +1,1 @@
-"""Q-networks for several seeds at once, over flat buffers, each layer with its own backward pass."""
+"""Q-networks: plain torch modules, which are the definition, and in `compiled/` their fast forms."""

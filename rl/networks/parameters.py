@@ -22,13 +22,15 @@ def initial(architecture: Architecture, random: np.random.Generator) -> Tensor:
     """One network's row."""
     row = torch.zeros(1, architecture.size)
     for name, view in views(architecture, row).items():
-        values = view.numpy()[0]
+        values, fan_in = view.numpy()[0], architecture.fan_in[name.partition(".")[0]]
         if name.endswith(".norm"):
             values[0] = 1
         elif name.endswith(".running"):
             values[1] = 1
+        elif name.endswith("_sigma"):  # Fortunato et al. (2018), for factorised noise
+            values[:] = 0.5 / math.sqrt(fan_in)
         elif architecture.config.init == "sprague":
             values[:] = 0.1 if name.endswith(".bias") else random.normal(0, 0.01, values.shape)
         else:
-            values[:] = random.uniform(-1, 1, values.shape) / math.sqrt(architecture.fan_in[name])
+            values[:] = random.uniform(-1, 1, values.shape) / math.sqrt(fan_in)
     return row[0]

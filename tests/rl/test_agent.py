@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from qsweep.rl.agent import Agent, Values
+from qsweep.rl.agents.agent import make_agent
 from qsweep.rl.config import Config
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.networks.parameters import views
+from qsweep.rl.replay.formats import row_format
 from qsweep.rl.replay.ring import Batch, States
 
 FIRST, SECOND = [1.0, 5.0, 2.0], [1000.0, 30.0, -400.0]
@@ -18,11 +19,12 @@ HEADS, TAILS = np.array([0.9]), np.array([0.1])
 
 
 def make(**settings):
-    architecture = Architecture(Config(observation="state", layers=[], batch_size=1, **settings), (1,), 3)
-    agent = Agent(architecture, [np.random.default_rng(0)])
+    config = Config(recipe="paper", observation="state", layers=[], batch_size=1, **settings)
+    architecture = Architecture(config, (1,), 3, row_format(config))
+    agent = make_agent(architecture, [np.random.default_rng(0)])
     tensors = views(architecture, agent.weights[:, 0])
     tensors["head.bias"][:, :, 0] = torch.tensor([FIRST, SECOND][: len(agent.weights)])
-    return agent, tensors, Values(architecture, agent.acting)
+    return agent, tensors, agent.values
 
 
 @pytest.mark.parametrize(
@@ -68,7 +70,8 @@ def test_the_2015_rmsprop_is_centred():
 
 
 def test_spragues_initial_weights():
-    architecture = Architecture(Config(model="DQN-GS", init="sprague", head_layers=256), (80, 80), 4)
-    tensors = views(architecture, Agent(architecture, [np.random.default_rng(0)]).weights[0])
+    config = Config(recipe="paper", model="DQN-GS", init="sprague", head_layers=256)
+    architecture = Architecture(config, (80, 80), 4, row_format(config))
+    tensors = views(architecture, make_agent(architecture, [np.random.default_rng(0)]).weights[0])
     assert tensors["dense0.weight"].std().item() == pytest.approx(0.01, rel=0.03)
     assert all((tensor == 0.1).all() for name, tensor in tensors.items() if name.endswith("bias"))

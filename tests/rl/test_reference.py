@@ -9,11 +9,13 @@ import pytest
 import torch
 from torch import nn
 
-from qsweep.rl.agent import Agent, Values
+from qsweep.rl.agents.agent import make_agent
 from qsweep.rl.config import Config
 from qsweep.rl.learner import Learner
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.networks.parameters import views
+from qsweep.rl.replay.formats import row_format
+from qsweep.rl.replay.ring import Batch, States
 from qsweep.rl.sampling import fit_basis
 
 MODELS = [d + m for m in ("DQN-GS", "DQN-PCA", "DQCNN-PCA", "DQCNN-PCA-Mini") for d in ("", "D")]
@@ -23,7 +25,7 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.i
 
 @functools.cache
 def basis(env, observation):
-    return fit_basis(Config(env=env, observation=observation, pca_states=200, pca_components=20))
+    return fit_basis(Config(recipe="paper", env=env, observation=observation, pca_states=200, pca_components=20))
 
 
 class Plain(nn.Module):
@@ -31,17 +33,20 @@ class Plain(nn.Module):
         super().__init__()
         self.dueling, layers, width, hidden = config.dueling, [], config.history * shape[0], config.layers
         if config.kind.convolves:
-            mini, channels = config.kind.input == "mini", config.history
+            shape = (config.history * math.prod(shape[:-2]), *shape[-2:])
+            mini, channels = config.kind.input == "mini", shape[0]
             for i, out in enumerate(config.channels):
                 layers.append(nn.Conv2d(channels, out, *((4, 1) if mini else (config.kernels[i], config.strides[i]))))
                 layers += [nn.BatchNorm2d(out)] * config.batch_norm + [nn.LeakyReLU(config.leak)]
                 channels = out
             layers.append(nn.MaxPool2d(1 if mini else config.pool))
-            width = copy.deepcopy(nn.Sequential(*layers))(torch.zeros(2, config.history, *shape))[0].numel()
+            width = copy.deepcopy(nn.Sequential(*layers))(torch.zeros(2, *shape))[0].numel()
             hidden = config.head_layers
         self.convolutions, self.dense = nn.Sequential(*layers), nn.Sequential()
         for out in hidden:
-            self.dense.extend([nn.Linear(width, out), nn.LeakyReLU(config.leak)])
+            self.dense.extend(
+                [nn.Linear(width, out), *[nn.LayerNorm(out)] * config.layer_norm, nn.LeakyReLU(config.leak)]
+            )
             width = out
         self.head = nn.Linear(width, actions + config.dueling)
 
@@ -69,6 +74,8 @@ class Plain(nn.Module):
         for i, linear in of(nn.Linear, self.dense):
             yield linear.weight, ours[f"dense{i}.weight"].T
             yield linear.bias, ours[f"dense{i}.bias"][0]
+        for i, norm in of(nn.LayerNorm, self.dense):
+            yield from zip((norm.weight, norm.bias), ours[f"dense{i}.norm"], strict=True)
         yield self.head.weight, ours["head.weight"]
         yield self.head.bias, ours["head.bias"][:, 0]
 
@@ -83,8 +90,9 @@ def plain(architecture, row):
 def dense(architecture, states, seed):
     config = architecture.config
     x = torch.tensor(states.rows[seed][states.slots[seed]]).double().unflatten(2, architecture.shape)
-    x = x / {"image": 255, "rebuilt": 127}.get(config.kind.input, 1)
-    return x.diff(dim=1) if config.kind.input == "image" and config.observation == "pixels" else x
+    x = x / {"uint8": 255, "int8": 127}.get(states.rows.dtype.name, 1)
+    x = x.diff(dim=1) if config.kind.input == "image" and config.observation == "pixels" else x
+    return x.flatten(1, 2) if x.ndim == 5 else x
 
 
 def next_values(network, states, following):
@@ -106,7 +114,10 @@ def plain_loss(architecture, online, other, batch, seed):
     states, following = dense(architecture, batch.states, seed), dense(architecture, batch.next_states, seed)
     with torch.no_grad():
         valued = next_values(other or online, states, following)
-        chosen = (next_values(online, states, following) if config.kind.double else valued).argmax(1)
+        choosing = next_values(online, states, following) if config.kind.double else valued
+        if batch.next_masks is not None:
+            choosing = choosing.masked_fill(torch.tensor(~batch.next_masks[seed].T), -math.inf)
+        chosen = choosing.argmax(1)
     rows = range(len(rewards))
     q = online(states)[rows, batch.actions[seed, 0]]
     loss = {"Huber": nn.HuberLoss, "MSE": nn.MSELoss}[config.loss](reduction="none")
@@ -114,13 +125,16 @@ def plain_loss(architecture, online, other, batch, seed):
 
 
 def check(device, **settings):
-    config = Config(batch_size=BATCH, replay_size=300, learning_starts=400, **settings)
+    config = Config(recipe="paper", batch_size=BATCH, replay_size=300, learning_starts=400, **settings)
     learner = Learner(config, range(SEEDS), basis(config.env, config.observation) if config.kind.uses_pca else None)
     learner.advance(2)
-    architecture, replay, random = learner.architecture, learner.actor.replay, np.random.default_rng(0)
-    config = Config.from_settings(config.settings | {"device": device})
-    architecture = Architecture(config, architecture.shape, architecture.actions)
-    agent = Agent(architecture, random.spawn(SEEDS))
+    compare(device, learner.architecture, functools.partial(learner.actor.replay.sample, beta=0.5))
+
+
+def compare(device, architecture, sample):
+    config, random = Config.from_settings(architecture.config.settings | {"device": device}), np.random.default_rng(0)
+    architecture = Architecture(config, architecture.shape, architecture.actions, architecture.row_format)
+    agent = make_agent(architecture, random.spawn(SEEDS))
     if config.target_update:
         agent.weights[1] *= 0.9
     networks = [[plain(architecture, row) for row in agent.weights[:, seed]] for seed in range(SEEDS)]
@@ -130,11 +144,11 @@ def check(device, **settings):
         for pair in networks
         for network in pair
     }
-    values = Values(architecture, agent.acting)
+    values = agent.values
 
     # On a GPU the graph takes over at the fourth update.
     for coins in ([0.9, 0.1], [0.1, 0.1], [0.9, 0.9], [0.9, 0.1], [0.1, 0.9])[: 5 if device == "cuda" else 3]:
-        batch = replay.sample(random.random((SEEDS, BATCH)), beta=0.5)
+        batch = sample(random.random((SEEDS, BATCH)))
         agent.learn(batch, config.lr, np.array(coins))
         losses, acted_on = agent.take_loss(1), values(batch.states)
         for seed, pair in enumerate(networks):
@@ -191,6 +205,8 @@ def test_each_model(model, device):
             init="sprague",
         ),
         dict(model="DQN-GS", channels="6-6", kernels="9-2", strides="3-3", pool=3),
+        dict(model="DDQN", observation="state", layer_norm=True, layers="33-20", optimizer="Adam", dueling=True),
+        dict(model="DQN", observation="state", layer_norm=True, layers="400-300"),
     ],
     ids=lambda settings: " ".join(map(str, settings.values())),
 )
@@ -198,7 +214,34 @@ def test_settings(settings, device):
     check(device, **settings)
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("shape", "dtype", "settings"),
+    [
+        ((4, 10, 10), "uint8", dict(channels=16, kernels=3, strides=1, pool=1, head_layers=128, batch_norm=False)),
+        ((3, 7, 7), "float32", dict(channels="8-8", kernels="2-3", strides="1-1", history=2, head_layers=8)),
+        ((3, 21, 47), "uint8", dict(channels="8-8", kernels="4-3", strides="2-1", head_layers=8, layer_norm=True)),
+        ((1, 30, 9), "float32", dict(channels=8, kernels=4, strides=2)),
+    ],
+)
+def test_any_image_with_masks(shape, dtype, settings, device):
+    config = Config(recipe="paper", model="DDQN-GS", observation="frames", batch_size=BATCH, **settings)
+    held = row_format(config)._replace(dtype=dtype, unit=1 / 255 if dtype == "uint8" else 1.0)
+    random, size = np.random.default_rng(1), (SEEDS, 50, math.prod(shape))
+    rows = (random.random(size) * (random.random(size) < 0.1) / held.unit).astype(dtype)
+    rows[:, -1] = 0
+
+    def sample(_):
+        states = [States(rows, random.integers(49, size=(SEEDS, BATCH, held.window))) for _ in range(2)]
+        masks = random.permuted(np.tile([[True], [True], [False]], (SEEDS, 1, BATCH)), axis=1)
+        returns = random.random((3, SEEDS, 1, BATCH), np.float32)
+        return Batch(*states, random.integers(3, size=(SEEDS, 1, BATCH)), returns, next_masks=masks)
+
+    compare(device, Architecture(config, shape, 3, held), sample)
+
+
 def test_the_papers_cnn_has_6906_parameters():
-    architecture = Architecture(Config(model="DQN-GS"), (80, 80), 2)
+    config = Config(recipe="paper", model="DQN-GS")
+    architecture = Architecture(config, (80, 80), 2, row_format(config))
     trained = [part.shape for part in architecture.slices.values() if part.start < architecture.trainable]
     assert sum(map(math.prod, trained)) == 6906

@@ -5,7 +5,6 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from qsweep.rl.native import Array
 from qsweep.rl.replay.ring import States, gather
 
 
@@ -24,10 +23,10 @@ class Stem(Protocol):
     def read(self, states: States) -> Any:
         """The host's share of the work, which any network of this architecture can then take as input."""
 
-    def forward(self, inputs: Any, mode: Mode) -> Array:
+    def forward(self, inputs: Any, mode: Mode) -> np.ndarray:
         """(seeds, batch, features)"""
 
-    def backward(self, gradient: Array) -> None: ...
+    def backward(self, gradient: np.ndarray) -> None: ...
 
 
 class Vectors:
@@ -38,8 +37,8 @@ class Vectors:
     def read(self, states: States) -> np.ndarray:
         return gather(states.rows, states.slots)
 
-    def forward(self, inputs: Array, mode: Mode) -> Array:
+    def forward(self, inputs: np.ndarray, mode: Mode) -> np.ndarray:
         return inputs
 
-    def backward(self, gradient: Array) -> None:
+    def backward(self, gradient: np.ndarray) -> None:
         pass

@@ -9,9 +9,8 @@ from numba import njit
 from numba.extending import overload, register_jitable
 from torch import Tensor
 
-from qsweep.rl import native
+from qsweep.rl.agents.graphs import Graphed
 from qsweep.rl.config import Config
-from qsweep.rl.native import Array
 
 
 class Rule(NamedTuple):
@@ -33,7 +32,7 @@ def rule(config: Config) -> Rule:
         "RMSProp": Rule(square_rate=rate, outside=1e-8),
         "RMSProp-Sprague": Rule(square_rate=rate, inside=1e-6),
         "RMSProp-2015": Rule(mean_rate=rate, square_rate=rate, centred=1.0, inside=0.01),
-        "Adam": Rule(mean_rate=0.1, square_rate=0.001, momentum=1.0, outside=1e-8),
+        "Adam": Rule(mean_rate=0.1, square_rate=0.001, momentum=1.0, outside=config.adam_eps),
     }
     return rules[config.optimizer]._replace(clip=config.grad_clip or np.inf, weight_decay=config.weight_decay)
 
@@ -87,6 +86,19 @@ def _step_rows(
                 weight[i], _, square[i] = _step(weight[i], g[i], np.float32(0), square[i], lr, boost, rule)
 
 
+@njit(cache=True, error_model="numpy", fastmath={"reassoc"})
+def _clip_rows(gradients: np.ndarray, most: float) -> None:
+    """Scale each row down to a norm of `most`, as `torch.nn.utils.clip_grad_norm_` does."""
+    for seed in range(len(gradients)):
+        g, squares = gradients[seed], 0.0
+        for i in range(len(g)):
+            squares += np.float64(g[i]) * g[i]
+        scale = np.float32(most / (np.sqrt(squares) + 1e-6))
+        if scale < 1:
+            for i in range(len(g)):
+                g[i] *= scale
+
+
 class Optimizer:
     """Steps `weights` (seeds, size) along `gradients`, with separate moments for each of a seed's `networks`."""
 
@@ -95,7 +107,9 @@ class Optimizer:
         self.moments = gradients.new_zeros(2, networks * len(gradients), gradients.shape[1])
         self.counts = [0] * (networks * len(gradients))
         tensors = weights, gradients, self.moments, torch.tensor(self.rule)
-        self.arrays = [] if native.is_stock(weights) else [tensor.numpy() for tensor in tensors]
+        self.arrays = [] if weights.is_cuda else [tensor.numpy() for tensor in tensors]
+        self.most_norm = config.max_grad_norm
+        self.graphed = Graphed(self.step_tensors, weights.device)
 
     def plan(self, lr: float, networks: list[int]) -> np.ndarray:
         """For each seed: the rate and the mean square's factor after Adam's corrections, and its row of moments."""
@@ -109,10 +123,19 @@ class Optimizer:
                 plan.append((lr, 1.0, row))
         return np.array(plan, np.float32)
 
-    def step(self, plan: Array) -> None:
-        if self.arrays:
-            _step_rows(*self.arrays, plan)
+    def step(self, lr: float, networks: list[int]) -> None:
+        """`networks` says which of its twins each seed has in `weights`."""
+        if not self.arrays:
+            self.graphed(self.plan(lr, networks))
             return
+        if self.most_norm:
+            _clip_rows(self.arrays[1], self.most_norm)
+        _step_rows(*self.arrays, self.plan(lr, networks))
+
+    def step_tensors(self, plan: Tensor) -> None:
+        """The same step in torch's operations, for a GPU."""
+        if self.most_norm:
+            self.gradients *= (self.most_norm / (self.gradients.norm(dim=1, keepdim=True) + 1e-6)).clamp(max=1)
         weights, twins = self.weights[:, : self.gradients.shape[1]], len(self.counts) > len(plan)
         rows = plan[:, 2].long() if twins else slice(None)
         mean, square = self.moments[:, rows]

@@ -6,10 +6,9 @@ import numpy as np
 from torch import Tensor
 
 from qsweep.pca.simd import lanes_for
-from qsweep.rl.networks import kernels, maps
 from qsweep.rl.networks.architecture import Architecture
-from qsweep.rl.networks.stem import Mode
-from qsweep.rl.replay.formats import row_format
+from qsweep.rl.networks.compiled import kernels, maps
+from qsweep.rl.networks.compiled.stem import Mode
 from qsweep.rl.replay.ring import States
 
 
@@ -66,34 +65,39 @@ class SparseConvolutions:
 
     def __init__(self, architecture: Architecture, tensors: dict[str, Tensor], gradients: dict[str, Tensor]) -> None:
         config, convolutions = architecture.config, architecture.convolutions
-        self.format, self.side, self.block = row_format(config), architecture.shape[0], (0,) * architecture.block
+        self.format, self.width, self.block = architecture.row_format, architecture.shape[-1], (0,) * architecture.block
+        self.channels = architecture.state_shape[0] // config.history  # of one observation
         self.reaches = [maps.reach(conv) for conv in convolutions]
         self.planned: maps.Layout | None = None
         self.plan: list[tuple[maps.Links, maps.Layout]] = []
         self.features = architecture.widths[0]
         self.seeds = [
             [
-                _Layer(_arrays(tensors, i, seed), _arrays(gradients, i, seed), config.leak, i == len(convolutions) - 1)
+                _Layer(_arrays(tensors, i, seed), _arrays(gradients, i, seed), config.slope, i == len(convolutions) - 1)
                 for i in range(len(convolutions))
             ]
             for seed in range(len(tensors["head.bias"]))
         ]
-        side, size = convolutions[-1].output_side, architecture.pool
-        y, x, dy, dx = np.indices((side // size, side // size, size, size))
-        self.windows = ((y * size + dy) * side + x * size + dx).reshape(-1, size * size).astype(np.uint32)
+        (height, width), size = convolutions[-1].output_size, architecture.pool
+        y, x, dy, dx = np.indices((height // size, width // size, size, size))
+        self.windows = ((y * size + dy) * width + x * size + dx).reshape(-1, size * size).astype(np.uint32)
 
     def read(self, states: States) -> list[Images]:
         return [self._cut(images, slots) for images, slots in zip(states.rows, states.slots, strict=True)]
 
     def _cut(self, images: np.ndarray, slots: np.ndarray) -> Images:
-        plus, minus = (slots[:, 1:], slots[:, :-1]) if self.format.subtracts else (slots, np.empty_like(slots))
+        held, channels = self.format, self.channels
+        if channels > 1:  # each channel is a row of its own
+            images = images.reshape(len(images) * channels, -1)
+            slots = (slots[:, :, None] * channels + np.arange(channels)).reshape(len(slots), -1)
+        plus, minus = (slots[:, channels:], slots[:, :-channels]) if held.subtracts else (slots, np.empty_like(slots))
         # Frames are mostly like any other frame, and differences are mostly like replay's blank last row.
-        blank = self.format.subtracts or (self.format.centred and len(slots) > 1)
+        blank = held.subtracts or (held.centred and len(slots) > 1)
         background = np.full(plus.shape[1], len(images) - 1) if blank else plus[0]
-        if not self.format.subtracts:
+        if not held.subtracts:
             minus[:] = background
         blocks, layout = maps.cut_blocks(
-            images, plus.copy(), minus.copy(), background, self.side, self.format.unit, self.block
+            images, plus.copy(), minus.copy(), background, self.width, held.unit, self.block
         )
         return Images(blocks, self._plan(layout))
 

@@ -37,12 +37,12 @@ class Reach(NamedTuple):
 
 
 def reach(conv: Convolution) -> Reach:
-    y, x, dy, dx = np.indices((conv.output_side, conv.output_side, conv.kernel, conv.kernel)).reshape(4, -1)
-    inputs = (y * conv.stride + dy) * conv.side + x * conv.stride + dx
+    y, x, dy, dx = np.indices((*conv.output_size, conv.kernel, conv.kernel)).reshape(4, -1)
+    inputs = (y * conv.stride + dy) * conv.width + x * conv.stride + dx
     order = np.argsort(inputs, kind="stable")
-    pairs = np.stack([dy * conv.kernel + dx, y * conv.output_side + x], axis=1)[order]
-    starts = np.searchsorted(inputs[order], np.arange(conv.side**2 + 1))
-    return Reach(pairs.astype(np.uint32), starts.astype(np.uint32), conv.kernel**2, conv.output_side**2)
+    pairs = np.stack([dy * conv.kernel + dx, y * conv.output_size[1] + x], axis=1)[order]
+    starts = np.searchsorted(inputs[order], np.arange(conv.height * conv.width + 1))
+    return Reach(pairs.astype(np.uint32), starts.astype(np.uint32), conv.kernel**2, conv.output_places)
 
 
 @njit(cache=True)
@@ -51,50 +51,50 @@ def cut_blocks(
     plus: np.ndarray,
     minus: np.ndarray,
     background: np.ndarray,
-    side: int,
+    width: int,
     unit: float,
     block: Lanes,
 ) -> tuple[np.ndarray, Layout]:
     """The map whose background is `images[background]`, and whose samples add `images[plus] - images[minus]` to it.
 
-    images (slots, side * side); plus and minus (batch, history); background (history,); `unit` scales the values.
+    images (planes, height * width); plus and minus (batch, channels); background (channels,); `unit` scales the values.
     """
-    batch, history = plus.shape
+    batch, channels = plus.shape
     size = len(block)
-    across = side // size
-    places = np.empty((batch + 1) * across * across + 1, np.uint32)
+    down, across = images.shape[1] // width // size, width // size
+    places = np.empty((batch + 1) * down * across + 1, np.uint32)
     starts = np.empty(batch + 1, np.int64)
-    values = np.empty((len(places), history * size * size), np.float32)
-    changed = np.empty(side * side, np.uint8)
-    band = np.empty(side, np.uint8)
-    corners = np.empty(across * across, np.int64)
+    values = np.empty((len(places), channels * size * size), np.float32)
+    changed = np.empty(images.shape[1], np.uint8)
+    band = np.empty(width, np.uint8)
+    corners = np.empty(down * across, np.int64)
 
-    for place in range(across * across):
+    for place in range(down * across):
         places[place] = place
-        corners[place] = (place // across * side + place % across) * size
-        for h in range(history):
+        corners[place] = (place // across * width + place % across) * size
+        for c in range(channels):
             for dy in range(size):
-                pixels = load(images, background[h], corners[place] + dy * side, block)
-                store(values, place, (h * size + dy) * size, pixels * unit)
-    rows = starts[0] = across * across
+                pixels = load(images, background[c], corners[place] + dy * width, block)
+                store(values, place, (c * size + dy) * size, pixels * unit)
+    rows = starts[0] = down * across
 
     for sample in range(batch):
         changed[:] = 0
-        for h in range(history):
-            new, old = images[plus[sample, h]], images[minus[sample, h]]
+        for c in range(channels):
+            new, old = images[plus[sample, c]], images[minus[sample, c]]
             for i in range(len(changed)):
                 changed[i] |= new[i] != old[i]
-        for y in range(across):
-            strip = changed[y * size * side : (y + 1) * size * side]
+        for y in range(down):
+            strip = changed[y * size * width : (y + 1) * size * width]
             any_change = np.uint8(0)
             for i in range(len(strip)):
                 any_change = np.uint8(any_change | strip[i])
             if not any_change:
                 continue
-            for i in range(side):
+            for i in range(width):
                 column = np.uint8(0)
                 for dy in range(size):
-                    column = np.uint8(column | strip[np.uint64(dy * side + i)])
+                    column = np.uint8(column | strip[np.uint64(dy * width + i)])
                 band[i] = column
             for x in range(across):
                 moved = 0
@@ -102,12 +102,12 @@ def cut_blocks(
                     moved |= band[np.uint64(x * size + dx)]
                 places[np.uint64(rows)] = y * across + x
                 rows += moved
-        for h in range(history):
+        for c in range(channels):
             for row in range(starts[sample], rows):
                 for dy in range(size):
-                    at = corners[places[np.uint64(row)]] + dy * side
-                    difference = load(images, plus[sample, h], at, block) - load(images, minus[sample, h], at, block)
-                    store(values, row, (h * size + dy) * size, difference * unit)
+                    at = corners[places[np.uint64(row)]] + dy * width
+                    difference = load(images, plus[sample, c], at, block) - load(images, minus[sample, c], at, block)
+                    store(values, row, (c * size + dy) * size, difference * unit)
         starts[sample + 1] = rows
     return values[:rows], Layout(places[:rows], starts)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from qsweep.pca.simd import Lanes, load, splat, store, where_above
-from qsweep.rl.networks.maps import Layout, Links
+from qsweep.rl.networks.compiled.maps import Layout, Links
 
 NORM_EPSILON, NORM_MOMENTUM = 1e-5, 0.1  # torch's
 _CHUNK = 128  # links whose rows stay in the first-level cache together
