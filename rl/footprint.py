@@ -5,7 +5,7 @@ import math
 from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import describe
 from qsweep.rl.networks.architecture import Architecture
-from qsweep.rl.replay.formats import stored_dtype, stored_shape
+from qsweep.rl.replay.formats import row_format, stored_dtype, stored_shape
 
 _PROCESS = 450 << 20  # Python with torch, numba and Ray
 _BOOKKEEPING = 20  # bytes for each slot of replay; its sum tree takes up to 32 more
