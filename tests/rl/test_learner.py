@@ -31,11 +31,11 @@ VARIANTS = pytest.mark.parametrize(
 
 @functools.cache
 def basis():
-    return fit_basis(Config())
+    return fit_basis(Config(recipe="paper"))
 
 
 def begin(seeds, **settings):
-    config = Config(**settings)
+    config = Config(**{"recipe": "paper"} | settings)
     return start(config, seeds, basis() if config.kind.uses_pca else None)
 
 
@@ -164,7 +164,7 @@ def test_a_policy_file_runs_no_code(tmp_path):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_cuda_is_refused_without_a_gpu():
     with pytest.raises(ValueError, match="device: cpu"):
-        check_device(Config(device="cuda"))
+        check_device(Config(recipe="paper", device="cuda"))
 
 
 @needs_gpu

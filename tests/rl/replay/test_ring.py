@@ -23,7 +23,7 @@ def add(replay, action, observation, reward=0.0, terminal=False):
 )
 def test_states_and_returns_never_cross_an_episodes_end_or_the_seam(episodes, history, n_step, spare, priority):
     capacity = 2 * (history + n_step + 1) + spare
-    config = Config(observation="state", history=history, n_step=n_step, gamma=GAMMA, priority=priority)
+    config = Config(recipe="paper", observation="state", history=history, n_step=n_step, gamma=GAMMA, priority=priority)
     replay = Replay(config, 1, 1, capacity)
     # An observation is its own position, and so is the reward that came with it.
     position, episode_of = -1, {}
@@ -51,7 +51,7 @@ def test_states_and_returns_never_cross_an_episodes_end_or_the_seam(episodes, hi
 
 def test_prioritised_frequencies_and_weights_follow_their_formulas():
     alpha, beta, errors = 0.6, 0.4, np.array([0.1, -2.0, 0.5, 8.0, -0.01])
-    replay = Replay(Config(observation="state", priority=alpha), 1, 1, 20)
+    replay = Replay(Config(recipe="paper", observation="state", priority=alpha), 1, 1, 20)
     for position in range(6):
         add(replay, 0 if position else BEGIN, position)
     replay.prioritise(replay.sample(np.full((1, 5), 0.5), beta), errors[None])
@@ -71,6 +71,19 @@ def test_prioritised_frequencies_and_weights_follow_their_formulas():
 
 
 def test_a_million_atari_transitions_fit_in_7_5_gb():
-    config = Config(env="ALE/Breakout-v5", model="DQN-GS", observation="frames", history=4, priority=0.6)
+    config = Config(recipe="paper", env="ALE/Breakout-v5", model="DQN-GS", observation="frames", history=4, priority=0.6)
     replay = Replay(config, 1, 84 * 84, 10_000)
     assert 100 * sum(value.nbytes for value in vars(replay).values() if isinstance(value, np.ndarray)) < 7.5e9
+
+
+def test_a_return_ends_before_an_action_that_cuts_it_and_carries_both_masks():
+    config = Config(recipe="paper", observation="state", n_step=4, gamma=1)
+    replay = Replay(config, 1, 1, 20, mask_size=6)
+    for position in range(6):  # only the action of a position's own number is legal there
+        step = [0 if position else BEGIN], [1.0], [False], np.float32([[position]]), [np.arange(6) == position]
+        replay.add(*map(np.array, step), cuts=np.array([position == 3]))  # the action taken at 2 explored
+    batch = replay.sample((np.arange(5.0)[None] + 0.5) / 5, beta=1.0)
+    assert gather(*batch.next_states).ravel().tolist() == [2, 2, 5, 5, 5]
+    assert batch.returns[0].ravel().tolist() == [2, 1, 3, 2, 1]
+    assert batch.masks[0].argmax(0).tolist() == [0, 1, 2, 3, 4]
+    assert batch.next_masks[0].argmax(0).tolist() == [2, 2, 5, 5, 5]
