@@ -15,7 +15,7 @@ from qsweep.rl.agents.agent import make_agent
 from qsweep.rl.agents.exploration import EpsilonGreedy
 from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import make_games
-from qsweep.rl.log import Episode, Evaluation, Log, Metrics
+from qsweep.rl.log import Episode, Evaluation, Log, Metrics, Scalar
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.numerics import fast_numerics
 from qsweep.rl.policy import Policy
@@ -129,12 +129,18 @@ class Learner:
         samples = self.scaler(self.samples) if self.scaler else self.samples
         sample_q = self.values(samples).max(1).mean(1, dtype=float) * self.reward_scales()
         epsilon, lr = schedules.epsilon(self.config, self.actions), schedules.learning_rate(self.config, self.updates)
+        scalars = self.agent.take_scalars()
         limits = self.actor.replay.largest_rewards / (1 - self.config.gamma)
         for seed in self.playing.nonzero()[0]:
             if math.isfinite(losses[seed] + sample_q[seed]):
                 learnt = float(losses[seed]), float(sample_q[seed]), epsilon, lr
                 running = float(self.actor.returns[seed]), int(self.actor.games.steps[seed])
                 logs[seed].metrics.append(Metrics(self.updates, *learnt, self.actions, float(limits[seed]), *running))
+                logs[seed].scalars += [
+                    Scalar(self.updates, name, float(means[seed]), self.actions)
+                    for name, means in scalars.items()
+                    if math.isfinite(means[seed])
+                ]
             else:
                 self.diverged[seed] = self.position
 

@@ -27,7 +27,7 @@ def _modern(config: "Config") -> dict[str, Any]:
         return {}
     typed = {name: getattr(config, name) for name in config.model_fields_set}
     chosen = _input(config, typed) | typed
-    for choose in (_learning, _network, _targets, _budget, _schedules, _tests):
+    for choose in (_learning, _network, _budget, _schedules, _tests):
         chosen = choose(config, chosen) | chosen
     return chosen
 
@@ -72,6 +72,7 @@ def _learning(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
         "grad_clip": 0.0,
         "batch_size": 64,
         "update_every": 2,
+        "double": "target",
         "n_step": 5,
         "n_step_cut": True,
         "epsilon_hold": 100,
@@ -89,6 +90,8 @@ def _learning(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
 
 def _network(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
     network: dict[str, Any] = {"dueling": True, "batch_norm": False, "pool": 1, "head_layers": (128,)}
+    if MODELS[chosen["model"]].input != "mini":
+        network |= dict.fromkeys(("channels", "kernels", "strides"), "auto")
     if config.is_atari:
         network |= {"dueling": False, "head_layers": (512,)}
         if not chosen.keys() & {"channels", "kernels", "strides"}:
@@ -99,10 +102,6 @@ def _network(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
         if "pca_variance" not in chosen:
             network["pca_components"] = min(256 if config.is_atari else 48, states - 1)
     return network
-
-
-def _targets(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
-    return {"double": "target"}
 
 
 def _budget(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
@@ -118,13 +117,15 @@ def _schedules(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
     updates = max(1, round(steps * updates_for_each_action))
     least = max(chosen["batch_size"], 2 * (chosen.get("history", 1) + chosen["n_step"] + 1))
     exponential = chosen.get("epsilon_schedule") == "exponential"
+    soft, noisy = config.tau < 1, config.noisy and not config.network
+    start = chosen.get("epsilon_start", chosen.get("epsilon_end", 0.0) if noisy else 1.0)
     return {
         "replay_size": max(least, min(max(steps, 1000), _replay_limit(config, chosen))),
         "learning_starts": min(steps // 100, 20_000),
-        "target_update": max(1, min(updates // 20, 1000 if config.is_atari else 100)),
+        "target_update": 1 if soft else max(1, min(updates // 20, 1000 if config.is_atari else 100)),
         "epsilon_schedule": "linear",
-        "epsilon_start": 1.0,
-        "epsilon_end": min(0.01, chosen.get("epsilon_start", 1.0)),
+        "epsilon_start": start,
+        "epsilon_end": 0.0 if noisy else min(0.01, start),
         "epsilon_decay": max(1.0, steps / (20 if exponential else 5)),
         "lr_anneal": "exponential" if chosen.keys() & {"lr_decay", "lr_end"} else "linear",
         "lr_decay": updates / 3,

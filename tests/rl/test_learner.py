@@ -142,7 +142,9 @@ def test_a_policy_acts_on_frames_as_the_learner_does():
         pass
     for action in (0, 1, 1, 0):
         assert policy.act(run.actor.games.observations[0]) == run.values(run.actor.replay.current).argmax()
-        np.testing.assert_array_equal(policy.values(policy.observer.replay.current), run.values(run.actor.replay.current))
+        np.testing.assert_array_equal(
+            policy.values(policy.observer.replay.current), run.values(run.actor.replay.current)
+        )
         assert not run.actor.step(np.array([action]))
     with pytest.raises(ValueError, match="uint8 frames"):
         policy.act(np.zeros(4))

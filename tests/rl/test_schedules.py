@@ -7,7 +7,9 @@ from qsweep.rl.schedules import epsilon, learning_rate, priority_beta
 
 
 def test_epsilon():
-    assert [epsilon(Config(recipe="paper"), n) for n in (0, 200, 10**6)] == pytest.approx([1, 0.05 + 0.95 / math.e, 0.05])
+    assert [epsilon(Config(recipe="paper"), n) for n in (0, 200, 10**6)] == pytest.approx(
+        [1, 0.05 + 0.95 / math.e, 0.05]
+    )
     linear = Config(recipe="paper", epsilon_schedule="linear", epsilon_decay=1000, epsilon_end=0.1)
     assert [epsilon(linear, n) for n in (0, 500, 1000, 5000)] == pytest.approx([1, 0.55, 0.1, 0.1])
 
@@ -22,8 +24,12 @@ def test_epsilon():
     ],
 )
 def test_learning_rate(settings, rates):
-    assert [learning_rate(Config(**{"recipe": "paper"} | settings), n) for n in (0, 10_000, 100_000)] == pytest.approx(rates)
+    assert [learning_rate(Config(**{"recipe": "paper"} | settings), n) for n in (0, 10_000, 100_000)] == pytest.approx(
+        rates
+    )
 
 
 def test_beta_rises_to_one():
-    assert [priority_beta(Config(recipe="paper", priority=0.6), n) for n in (0, 50_000, 100_000)] == pytest.approx([0.4, 0.7, 1])
+    assert [priority_beta(Config(recipe="paper", priority=0.6), n) for n in (0, 50_000, 100_000)] == pytest.approx(
+        [0.4, 0.7, 1]
+    )

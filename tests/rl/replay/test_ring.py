@@ -71,7 +71,9 @@ def test_prioritised_frequencies_and_weights_follow_their_formulas():
 
 
 def test_a_million_atari_transitions_fit_in_7_5_gb():
-    config = Config(recipe="paper", env="ALE/Breakout-v5", model="DQN-GS", observation="frames", history=4, priority=0.6)
+    config = Config(
+        recipe="paper", env="ALE/Breakout-v5", model="DQN-GS", observation="frames", history=4, priority=0.6
+    )
     replay = Replay(config, 1, 84 * 84, 10_000)
     assert 100 * sum(value.nbytes for value in vars(replay).values() if isinstance(value, np.ndarray)) < 7.5e9
 
