@@ -12,8 +12,12 @@ from typing import Any
 
 from qsweep.rl.spelling import suggestion
 
-# Code under these is not the user's: this package, installed packages, the standard library, and generated code.
-_LIBRARIES = (str(Path(__file__).parent), *(sysconfig.get_path(name) for name in ("purelib", "stdlib")), "<frozen")
+_LIBRARIES = (str(Path(__file__).parent), sysconfig.get_path("stdlib"), "<frozen")
+
+
+def is_library(file: str) -> bool:
+    """Whether code is not the user's own, but this package's, an installed package's or Python's."""
+    return file.startswith(_LIBRARIES) or not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
 
 
 def import_attribute(name: str) -> Any:
@@ -58,7 +62,7 @@ def blame(error: BaseException, failure: str) -> ValueError:
     if isinstance(error, MemoryError) or any(frame.f_code is handler for frame, _ in frames):
         raise error
     places = [(frame.f_code.co_filename, line) for frame, line in frames]
-    own = [f" at {Path(file).name}, line {line}" for file, line in places if not file.startswith(_LIBRARIES)]
+    own = [f" at {Path(file).name}, line {line}" for file, line in places if not is_library(file)]
     cause = f"{type(error).__name__}: {error}"
     if isinstance(error, SystemExit):
         cause = f"it called sys.exit({error.code!r})"

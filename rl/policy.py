@@ -113,8 +113,10 @@ class Policy:
             f" not on {observation.dtype} of shape {observation.shape}"
         )
 
-    def _games(self, seed: int, stock: bool) -> closing[Games]:
-        return closing(make_games(self.config, sequences([seed], Purpose.TEST_GAME), compiled=not stock))
+    def _games(self, seed: int, stock: bool, pictures: bool = False) -> closing[Games]:
+        return closing(
+            make_games(self.config, sequences([seed], Purpose.TEST_GAME), compiled=not stock, pictures=pictures)
+        )
 
     def play(self, episodes: int, epsilon: float, seed: int, stock: bool = False) -> list[evaluation.Episode]:
         """With `stock`, a compiled game is played in gymnasium's own code and renderer."""
@@ -127,7 +129,7 @@ class Policy:
 
     def pictures(self, epsilon: float, seed: int, stock: bool = False) -> Iterator[np.ndarray]:
         """One episode, as the RGB picture before each action."""
-        with self._games(seed, stock) as games:
+        with self._games(seed, stock, pictures=True) as games:
             actor, randoms = (
                 Actor(self.config, games, self.encoder, self.scaler),
                 generators([seed], Purpose.TEST_CHOICES),

@@ -8,8 +8,8 @@ import numpy as np
 
 from qsweep.pca.basis import Basis
 from qsweep.rl.config import Config
-from qsweep.rl.games.catalog import is_compiled, make_games
-from qsweep.rl.games.interface import Games
+from qsweep.rl.games.catalog import is_compiled, make_games, sample_gap
+from qsweep.rl.games.interface import Games, random_actions
 
 _FITTED, _HELD_OUT = 1, 2  # spawn keys, which set these episodes apart from each other and from any run's
 _MOST_HELD_OUT = 1000
@@ -31,7 +31,8 @@ def fit_basis(config: Config) -> Basis:
     except ValueError as error:
         raise ValueError(f"no PCA basis for {config.env}: {error}") from error
 
-    count = min(max(config.pca_states, 100), _MOST_HELD_OUT)
+    cheap = config.recipe == "paper" or is_compiled(config) or config.is_atari
+    count = min(max(config.pca_states if cheap else config.pca_states // 10, 100), _MOST_HELD_OUT)
     others: list[np.ndarray] = []
     liveliest = -1.0
     for windows, games in _play(config, count, length, np.random.SeedSequence(0, spawn_key=(0, _HELD_OUT))):
@@ -45,7 +46,8 @@ def fit_basis(config: Config) -> Basis:
 
 def _states(windows: np.ndarray) -> np.ndarray:
     frames = windows.astype(np.float32)
-    return (frames[:, 1] - frames[:, 0] if frames.shape[1] == 2 else frames[:, 0]) / 255
+    states = frames[:, 1] - frames[:, 0] if frames.shape[1] == 2 else frames[:, 0]
+    return states / 255 if windows.dtype == np.uint8 else states
 
 
 def _play(
@@ -53,13 +55,9 @@ def _play(
 ) -> Iterator[tuple[np.ndarray, Games]]:
     """Batches of windows, one from each game, and the games as they stand at each window's end.
 
-    Neighbouring states are alike, and a basis fitted on a few episodes misses much of the others. So the games run
-    on undrawn between windows, for as long as their speed allows.
+    Between windows the games run on undrawn.
     """
-    if is_compiled(config):
-        players, gap = 8, min(200, 1_000_000 // count)
-    else:
-        players, gap = 1, min(8, 8000 // count) if config.is_atari else min(100, 100_000 // count)
+    players, gap = 8 if is_compiled(config) else 1, sample_gap(config, count)
     stream = np.random.default_rng(seed)
     seeds = [np.random.SeedSequence(entropy) for entropy in stream.integers(2**63, size=players).tolist()]
     with closing(make_games(config, seeds)) as games:
@@ -70,7 +68,7 @@ def _play(
             undrawn = int(stream.integers(2 * max(gap, 1) + 1))
             for step, actions in enumerate(stream.integers(games.actions, size=(undrawn + length, players)), -undrawn):
                 games.draw = step >= 0
-                games.step(actions)
+                games.step(actions if games.masks is None else random_actions(games, stream))
                 if step >= 0:
                     windows[:, step] = games.observations
                 for i in games.over.nonzero()[0].tolist():

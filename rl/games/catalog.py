@@ -10,6 +10,7 @@ import numpy as np
 
 from qsweep.rl.config import Config
 from qsweep.rl.games.interface import GameInfo, Games
+from qsweep.rl.games.settings import GameSettings
 
 _ACTIONS_AND_STATE_SIZE = {"CartPole-v0": (2, 4), "CartPole-v1": (2, 4), "Acrobot-v1": (3, 6), "MountainCar-v0": (3, 2)}
 _BASIS_SETTINGS = (
@@ -18,15 +19,24 @@ _BASIS_SETTINGS = (
 )
 
 
-def is_compiled(config: Config) -> bool:
-    """Keyword arguments change a game in ways that only gymnasium's own code knows."""
-    return config.has_compiled_form and not config.env_kwargs
+def is_compiled(config: GameSettings) -> bool:
+    """Keyword arguments and wrappers change a game in ways that only gymnasium's own code knows."""
+    return config.has_compiled_form and not (config.env_kwargs or config.wrappers or config.observation == "image")
 
 
 def make_games(
-    config: Config, seeds: Sequence[np.random.SeedSequence], *, compiled: bool = True, draw: bool = True
+    config: GameSettings,
+    seeds: Sequence[np.random.SeedSequence],
+    *,
+    compiled: bool = True,
+    draw: bool = True,
+    pictures: bool = False,
 ) -> Games:
-    """One game for each seed, already reset. Without `compiled`, a compiled game is played in gymnasium's own code."""
+    """One game for each seed, already reset.
+
+    Without `compiled`, a compiled game is played in gymnasium's own code. `pictures` makes `Games.picture` work where
+    the agent sees no frames, which slows some games down.
+    """
     if is_compiled(config) and compiled:
         from qsweep.rl.games.classic.games import CompiledGames
 
@@ -35,38 +45,32 @@ def make_games(
         from qsweep.rl.games.atari.games import AtariGames
 
         return AtariGames(config, seeds, draw)
+    from qsweep.rl.games.gymnasium.check import check
     from qsweep.rl.games.gymnasium.games import GymnasiumGames
 
-    return GymnasiumGames(config, seeds, draw)
+    return GymnasiumGames(config, check(config), seeds, draw, pictures)
 
 
-def describe(config: Config) -> GameInfo:
+def describe(config: GameSettings) -> GameInfo:
     """The game's actions and observations. Raises ValueError, with the remedy, if it cannot be played."""
     if is_compiled(config):
-        actions, size = _ACTIONS_AND_STATE_SIZE[config.env]
-        return GameInfo.of(config, actions, size)
-    # Making a game is slow, and a grid asks about the same one for each of its configurations.
-    seen = "state" if config.observation == "state" else "pixels" if config.kind.learns else "nothing"
-    return _try_out(config.recipe, config.env, json.dumps(config.env_kwargs, sort_keys=True), seen)
+        return GameInfo.of(config, *_ACTIONS_AND_STATE_SIZE[config.env])
+    if config.is_atari:
+        return GameInfo.of(config, *_atari_sizes(config.env, json.dumps(config.env_kwargs, sort_keys=True)))
+    from qsweep.rl.games.gymnasium.check import check
+
+    return check(config).info
 
 
 @cache
-def _try_out(recipe: str, env: str, kwargs: str, seen: str) -> GameInfo:
-    from qsweep.rl.games.gymnasium.registry import blaming
-
-    observation = "state" if seen == "state" else None
-    config = Config.from_settings(
-        {"recipe": recipe, "env": env, "env_kwargs": json.loads(kwargs), "observation": observation}
-    )
-    # An emulator always draws, and asking it to would load the compiler.
-    draw = seen != "nothing" and not config.is_atari
-    with closing(make_games(config, [np.random.SeedSequence(0)], draw=draw)) as games:
-        with blaming(config.env, "step"):
-            games.step(np.zeros(1, np.int64))
-        return games.info
+def _atari_sizes(env: str, kwargs: str) -> tuple[int, int]:
+    """Actions, and bytes of RAM. Starting an emulator is slow, and a grid asks for each of its configurations."""
+    config = GameSettings(recipe="modern", env=env, env_kwargs=json.loads(kwargs), observation="state")
+    with closing(make_games(config, [np.random.SeedSequence(0)])) as games:
+        return games.actions, games.info.shape[0]
 
 
-def to_frame(config: Config, picture: np.ndarray) -> np.ndarray:
+def to_frame(config: GameSettings, picture: np.ndarray) -> np.ndarray:
     """The grey frame that the games make of an RGB picture."""
     from qsweep.rl.games.frames import grey, shrink
 
@@ -79,6 +83,26 @@ def to_frame(config: Config, picture: np.ndarray) -> np.ndarray:
     return frame
 
 
+def sample_gap(config: Config, count: int) -> int:
+    """The mean number of random actions to play between `count` sampled states.
+
+    Neighbouring states are alike, and a basis fitted on a few episodes misses much of the others. So the gap is as wide
+    as the game's speed allows. A game in Python may be very slow, so there the gaps add up to a twentieth of the run.
+    """
+    if is_compiled(config):
+        return min(200, 1_000_000 // count)
+    if config.is_atari:
+        return min(8, 8000 // count)
+    return min(100, (100_000 if config.recipe == "paper" else min(100_000, config.total_steps // 20)) // count)
+
+
 def basis_settings(config: Config) -> dict[str, Any] | None:
-    """The settings that determine the PCA basis, or None for a model that has none."""
-    return {name: config.settings[name] for name in _BASIS_SETTINGS.split()} if config.kind.uses_pca else None
+    """What determines the PCA basis, or None for a model that has none."""
+    if not config.kind.uses_pca:
+        return None
+    settings = {name: config.settings[name] for name in _BASIS_SETTINGS.split()}
+    # A stored basis is found by these, so newer settings join them only when they are on.
+    settings |= {name: config.settings[name] for name in ("wrappers", "action_masks") if config.settings[name]}
+    if config.recipe != "paper":
+        settings |= {"recipe": config.recipe, "gap": sample_gap(config, config.pca_states)}
+    return settings

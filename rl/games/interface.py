@@ -97,3 +97,10 @@ class GameArrays:
     def _restore_arrays(self, state: dict[str, Any]) -> None:
         for name in self._SAVED:
             getattr(self, name)[...] = state[name]
+
+
+def random_actions(games: Games, stream: np.random.Generator) -> np.ndarray:
+    """(n,) actions, each uniform over the legal ones."""
+    if games.masks is None:
+        return stream.integers(games.actions, size=len(games.steps))
+    return np.where(games.masks, stream.random(games.masks.shape), -1).argmax(axis=1)

@@ -15,6 +15,7 @@ TIME_LIMITS = {"CartPole-v0": 200, "CartPole-v1": 500, "Acrobot-v1": 500, "Mount
 """gymnasium's, for each id that has a compiled form."""
 _GAME_SPELLINGS = {fold(spelling): game for game in COMPILED_GAMES for spelling in (game, game.split("-")[0])}
 _ATARI_LIMIT = 108_000
+_WRAPPER = re.compile(r"([\w.]+:)?[\w.]+")
 
 
 class GameSettings(Settings):
@@ -22,6 +23,8 @@ class GameSettings(Settings):
     """A compiled game, an Atari game (`ALE/Breakout-v5`), or any gymnasium id or `module:id`."""
     env_kwargs: dict[str, JsonValue] = Field(default={})
     """Keyword arguments for `gymnasium.make`."""
+    wrappers: tuple[str | dict[str, dict[str, JsonValue]], ...] = ()
+    """Each a name, or `{name: {keyword: value}}`. A name is `module:Class`, or that of one of gymnasium's wrappers."""
     observation: Annotated[str, one_of("pixels", "frames", "state", "image")] = "pixels"
     """`state`, `image`: the game's observation, flat or as an image. `frames`: its picture. `pixels`: its change."""
     history: Whole = Field(default=1, ge=1, le=64)
@@ -43,6 +46,34 @@ class GameSettings(Settings):
     @classmethod
     def _spell_game(cls, env: str) -> str:
         return _GAME_SPELLINGS.get(fold(env), env.strip())
+
+    @field_validator("wrappers", mode="before")
+    @classmethod
+    def _spell_wrappers(cls, wrappers: Any) -> Any:
+        """One spelling for each list: the name alone where there are no keywords, and gymnasium's own names bare."""
+        if wrappers is None or (isinstance(wrappers, str) and fold(wrappers) in ("", "none")):
+            return ()
+        spelt = []
+        for entry in wrappers if isinstance(wrappers, list | tuple) else [wrappers]:
+            for name, keywords in entry.items() if isinstance(entry, dict) else [(entry, None)]:
+                if not (isinstance(name, str) and _WRAPPER.fullmatch(name) and isinstance(keywords, dict | None)):
+                    raise ValueError(
+                        "each must be a name or {name: {keyword: value}}, where a name is module:Class or that of one"
+                        f" of gymnasium's wrappers. {entry!r:.80} is not"
+                    )
+                name = re.sub(r"^gymnasium\.wrappers[.:](?=\w+$)", "", name)
+                name = name if ":" in name else ":".join(name.rsplit(".", 1))
+                spelt.append({name: dict(sorted(keywords.items(), key=str))} if keywords else name)
+        return spelt
+
+    @property
+    def wrapper_keywords(self) -> list[tuple[str, dict[str, Any]]]:
+        """Each wrapper's name and keyword arguments."""
+        return [(entry, {}) if isinstance(entry, str) else next(iter(entry.items())) for entry in self.wrappers]
+
+    @property
+    def draws_frames(self) -> bool:
+        return self.kind.learns and self.observation in ("frames", "pixels")
 
     @property
     def is_atari(self) -> bool:
@@ -83,10 +114,20 @@ class GameSettings(Settings):
         yield from super()._conditions()
         yield Condition("observation history clip_rewards", self.kind.learns, "to a model that learns")
         yield Condition("atari_protocol sticky_actions", self.is_atari, "to Atari games")
-        masks = not self.is_atari and not self.has_compiled_form
+        masks = not self.is_atari and (not self.has_compiled_form or bool(self.wrappers))
         yield Condition("action_masks", masks, "to a game that can have masks")
 
     def _contradictions(self) -> Iterator[str]:
         yield from super()._contradictions()
+        if self.is_atari and self.wrappers:
+            yield "an Atari game takes no wrappers. Use atari_protocol, frame_skip, history and clip_rewards"
+        if self.is_atari and self.observation == "image":
+            yield "an Atari game's image is its screen. Use observation: frames"
         if self.kind.input == "state" and self.observation != "state":
             yield f"model {self.model} needs observation: state. From pixels, use {self.model}-PCA or {self.model}-GS"
+
+    def _code(self) -> Iterator[str]:
+        yield from super()._code()
+        if ":" in self.env and not self.is_atari:
+            yield self.env
+        yield from (name for name, _ in self.wrapper_keywords if ":" in name)

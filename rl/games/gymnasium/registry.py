@@ -1,54 +1,53 @@
-"""`gymnasium.make`, with errors that tell the user what to do."""
+"""Finding a game in gymnasium's registry and making it, with errors that tell the user what to do."""
 
 import os
+import re
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from difflib import get_close_matches
-from importlib import import_module
+from importlib.metadata import entry_points
+from importlib.util import find_spec as find_module
 from typing import Any
 
 import gymnasium
-from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
-from qsweep.rl.config import Config
+from qsweep.rl.games.settings import GameSettings
+from qsweep.rl.imports import blaming, import_user_module
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 if sys.platform == "linux" and not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
-    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or SDL complains on stderr as it looks for a screen
+    # SDL would complain as it looks for a screen. Under its other driver for this, `dummy`, some games draw nothing.
+    os.environ.setdefault("SDL_VIDEODRIVER", "offscreen")
+
+# Packages whose ids need no `module:` before them, and how those ids start.
+_PACKAGES = {
+    "minatar": "MinAtar/",
+    "minigrid": "MiniGrid-|BabyAI-",
+    "highway_env": "(highway|merge|roundabout|intersection|two-way|u-turn|exit|parking|racetrack)-",
+}
 
 
-@contextmanager
-def blaming(env: str, action: str) -> Iterator[None]:
-    """A game is its author's code, and may raise anything."""
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception as error:
-        raise ValueError(f"{env} failed to {action}: {type(error).__name__}: {error}") from error
-
-
-def make_env(config: Config, **kwargs: Any) -> gymnasium.Env:
-    """The game of `config`, which has discrete actions. `kwargs` are defaults for its `env_kwargs`."""
+def find_spec(config: GameSettings) -> EnvSpec:
+    """The game's entry in the registry, after importing whatever registers it."""
     module, _, name = config.env.rpartition(":")
     if config.is_atari:
         _register_atari(config.env)
     elif module:
-        _import_game(module, config.env)
+        import_user_module(module, config.env)
+    if name not in gymnasium.registry:
+        _register_packages(name)
     if name not in gymnasium.registry:
         raise ValueError(_unknown(module, name))
-    with blaming(config.env, "start"), warnings.catch_warnings(action="ignore"):
-        options: dict[str, Any] = {"disable_env_checker": True} | kwargs | config.env_kwargs
-        env = gymnasium.make(name, **options)
-    if not isinstance(env.action_space, spaces.Discrete):
-        env.close()
-        raise ValueError(
-            f"{config.env} has actions {env.action_space}, and Q-learning needs one Discrete set. Register a version"
-            " inside gymnasium.wrappers.DiscretizeAction or TransformAction, and name it as module:id"
-        )
-    return env
+    return gymnasium.registry[name]
+
+
+def make_env(config: GameSettings, **options: Any) -> gymnasium.Env:
+    """The game without the user's wrappers. `options` win over its `env_kwargs`."""
+    spec = find_spec(config)
+    with blaming(f"{config.env} failed to start"), warnings.catch_warnings(action="ignore"):
+        keywords: dict[str, Any] = {"disable_env_checker": True} | config.env_kwargs | options
+        return gymnasium.make(spec.id, **keywords)
 
 
 def _register_atari(env: str) -> None:
@@ -59,21 +58,26 @@ def _register_atari(env: str) -> None:
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 
 
-def _import_game(module: str, env: str) -> None:
-    try:
-        import_module(module)
-    except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
-            remedy = f"Put {module.replace('.', '/')}.py beside the spec, or install its package"
-            raise ValueError(f"{env}: there is no module {module}. {remedy}") from error
-        raise ValueError(f"{env}: importing {module} failed: {type(error).__name__}: {error}") from error
+def _register_packages(name: str) -> None:
+    for module, start in _PACKAGES.items():
+        if re.match(start, name):
+            if not find_module(module):
+                raise ValueError(f"{name} needs a package. Install it with: pip install {module.replace('_', '-')}")
+            import_user_module(module, name)
+    # gymnasium no longer loads these plugins, and MinAtar, for one, registers its games in no other way.
+    for plugin in entry_points(group="gymnasium.envs", name=name.partition("/")[0]):
+        with blaming(f"{plugin.value} failed to register {name}"), warnings.catch_warnings(action="ignore"):
+            plugin.load()()
 
 
 def _unknown(module: str, name: str) -> str:
     known = {env.lower(): env for env in gymnasium.registry}
-    versions = [env for env in known if env.rpartition("-v")[0] == name.lower()]
+    versions = [env for env in known if env.rpartition("-v")[0] == re.sub(r"-v\d+$", "", name.lower())]
     near = versions[-1:] or get_close_matches(name.lower(), known, 1, 0.7)
     guess = f" Did you mean {known[near[0]]}?" if near else ""
     if module:
         return f"{module} registers no game {name}.{guess} It must call gymnasium.register when imported"
-    return f"unknown game {name}.{guess} Atari ids look like ALE/Pong-v5, and a game of your own is named as module:id"
+    return (
+        f"unknown game {name}.{guess} Atari ids look like ALE/Pong-v5, and a game of your own or of a package is named"
+        " as module:id"
+    )

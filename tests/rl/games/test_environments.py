@@ -86,7 +86,7 @@ def test_a_state_is_flattened_and_actions_count_from_zero():
     assert (games.rewards[0], games.terminal[0], games.over[0]) == (1, True, True)
 
 
-@pytest.mark.parametrize("fault", [None, "grey"])
+@pytest.mark.parametrize("fault", [None, "grey", "floats"])
 def test_pixels_come_from_the_renderer(fault):
     games = games_of(env_kwargs={"fault": fault})
     games.step(np.array([2]))
@@ -145,7 +145,7 @@ def test_a_game_that_ignores_its_seed_cannot_be_restored():
 @pytest.mark.parametrize(
     ("env", "kwargs", "message"),
     [
-        ("Pendulum-v1", {}, "needs one Discrete set.*DiscretizeAction"),
+        ("Pendulum-v1", {}, "can be counted.*DiscretizeAction"),
         ("CartPol-v1", {}, "unknown game CartPol-v1. Did you mean CartPole-v1"),
         ("FrozenLake", {}, "Did you mean FrozenLake-v1"),
         ("nowhere:Game-v0", {}, "Put nowhere.py beside the spec"),
@@ -153,8 +153,7 @@ def test_a_game_that_ignores_its_seed_cannot_be_restored():
         ("test_corridor:Coridor-v0", {}, "registers no game.*Did you mean Corridor-v0"),
         ("test_corridor:Blind-v0", {}, "cannot render.*observation: state"),
         ("test_corridor:Corridor-v0", {"fault": "blank"}, "not a picture.*observation: state"),
-        ("test_corridor:Corridor-v0", {"fault": "floats"}, "float64.*not a picture"),
-        ("test_corridor:Corridor-v0", {"fault": "old"}, "failed to step.*expected 5, got 4"),
+        ("test_corridor:Corridor-v0", {"fault": "old"}, "terminated, truncated, info"),
         ("test_corridor:Corridor-v0", {"lenght": 3}, "failed to start.*lenght"),
         ("CartPole-v1", {"render_mode": "human"}, "leave render_mode out"),
         ("ALE/Brekout-v5", {}, "Did you mean ALE/Breakout-v5"),
