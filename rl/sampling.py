@@ -17,7 +17,19 @@ _MOST_HELD_OUT = 1000
 
 def random_windows(config: Config, count: int, length: int, seed: int | np.random.SeedSequence) -> np.ndarray:
     """(count, length, *shape) runs of consecutive observations. Before an episode's start, its first one repeats."""
-    return np.concatenate([windows for windows, _ in _play(config, count, length, seed)])
+    return random_states(config, count, length, seed)[0]
+
+
+def random_states(
+    config: Config, count: int, length: int, seed: int | np.random.SeedSequence
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """`random_windows`, and the (count, actions) masks at their ends, if the game has masks."""
+    windows, masks = [], []
+    for batch, games in _play(config, count, length, seed):
+        windows.append(batch)
+        if games.masks is not None:
+            masks.append(games.masks[: len(batch)].copy())
+    return np.concatenate(windows), np.concatenate(masks) if masks else None
 
 
 def fit_basis(config: Config) -> Basis:
@@ -46,8 +58,7 @@ def fit_basis(config: Config) -> Basis:
 
 def _states(windows: np.ndarray) -> np.ndarray:
     frames = windows.astype(np.float32)
-    states = frames[:, 1] - frames[:, 0] if frames.shape[1] == 2 else frames[:, 0]
-    return states / 255 if windows.dtype == np.uint8 else states
+    return (frames[:, 1] - frames[:, 0] if frames.shape[1] == 2 else frames[:, 0]) / 255
 
 
 def _play(
