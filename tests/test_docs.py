@@ -17,17 +17,26 @@ def rows(page):
     return [line for line in (DOCS / page).read_text(encoding="utf-8").splitlines() if line.startswith("| `")]
 
 
+def written(value):
+    if isinstance(value, list | tuple):
+        return "-".join(map(str, value)) or "none"
+    if isinstance(value, float):
+        return f"{value:.0f}" if value >= 1000 else f"{value:g}"
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
 def setting_rows():
-    def written(value):
-        if isinstance(value, tuple):
-            return "-".join(map(str, value)) or "none"
-        return str(value).lower() if value is None or isinstance(value, bool) else str(value).removesuffix(".0")
+    """The default under modern is that of the first of these configurations to which the setting applies."""
+    cases = [{}, {"model": "DQN-GS"}, {"model": "DQN-PCA"}, {"env": "ALE/Pong-v5"}, {"lr_anneal": "exponential"}]
+    cases = [Config(recipe="modern", **case) for case in [*cases, {"env": "FrozenLake-v1"}]]
+    for name, field in Config.model_fields.items():
+        modern = next((case.settings[name] for case in cases if name not in case.inapplicable), field.default)
+        yield f"| `{name}` | `{written(modern)}` | `{written(field.default)}` | {field.description} |"
 
-    return [f"| `{name}` | `{written(f.default)}` | {f.description} |" for name, f in Config.model_fields.items()]
 
-
-def test_every_setting_is_listed_with_its_default_and_meaning():
-    assert rows("settings.md") == setting_rows()
+def test_every_setting_is_listed_with_its_defaults_and_meaning():
+    listed = [row for row in rows("settings.md") if row.count("|") == 5 and row.split("|")[2].startswith(" `")]
+    assert sorted(listed) == sorted(setting_rows())
 
 
 def test_every_preset_is_listed_with_its_size():

@@ -24,6 +24,8 @@ VARIANTS = pytest.mark.parametrize(
         dict(model="DDQCNN-PCA-Mini", double="target", target_update=7),
         dict(model="DQN", observation="state", env="Acrobot-v1", max_episode_steps=100),
         dict(model="Random", episodes=220),
+        dict(recipe="modern", model="DDQN", updates=None, steps=503, update_every=3, priority=0.5),
+        dict(recipe="modern", model="DQN", updates_per_action=7),
     ],
     ids=lambda settings: settings["model"],
 )
@@ -35,7 +37,7 @@ def basis():
 
 
 def begin(seeds, **settings):
-    config = Config(**{"recipe": "paper"} | settings)
+    config = Config(**{name: value for name, value in ({"recipe": "paper"} | settings).items() if value is not None})
     return start(config, seeds, basis() if config.kind.uses_pca else None)
 
 
@@ -78,6 +80,33 @@ def test_a_checkpoint_that_is_cut_short_is_refused():
         run.load(io.BytesIO(saved(run).getvalue()[:-50]))
 
 
+@pytest.mark.parametrize(
+    ("settings", "updates", "steps"),
+    [
+        (dict(steps=103, update_every=4), 22, 103),
+        (dict(steps=103, updates_per_action=3, learning_starts=50), 162, 103),
+        (dict(updates=100, update_every=5), 100, 515),
+        (dict(updates=100, updates_per_action=3), 100, 49),
+    ],
+)
+def test_a_run_takes_exactly_its_budget(settings, updates, steps):
+    run = begin([0], model="DQN", observation="state", batch_size=16, eval_every=50, eval_episodes=1, **settings)
+    (log,), config = finish(run), run.config
+    assert run.done and run.counts(0) == (config.total_updates, config.total_steps) == (updates, steps)
+    assert (log.metrics[-1].update, log.metrics[-1].step) == (updates, steps)
+    positions = sorted({50, 100, config.budget})
+    assert [(row.update, row.step) for row in log.evaluations] == [config.counts_at(at) for at in positions]
+    assert log.episodes[-1].update <= updates
+
+
+def test_a_test_phase_plays_whole_episodes_until_its_actions_are_spent():
+    settings = dict(env="MountainCar-v0", steps=100, eval_every=50, epsilon_hold=1, max_episode_steps=20)
+    (log,) = finish(begin([0], recipe="modern", eval_max_actions=30, **settings))
+    assert [(row.episodes, row.mean) for row in log.evaluations] == [(2, -20), (15, -20)]
+    (log,) = finish(begin([0], recipe="modern", eval_max_actions=1, **settings))
+    assert [row.episodes for row in log.evaluations] == [1, 5]
+
+
 @pytest.mark.parametrize("model", ["DDQN-PCA", "DQN-GS"])
 def test_a_diverged_seed_is_marked_and_leaves_the_others_untouched(model):
     undisturbed = finish(begin([0, 1, 2], model=model, priority=0.5, **SHORT))
@@ -85,7 +114,7 @@ def test_a_diverged_seed_is_marked_and_leaves_the_others_untouched(model):
     early = run.advance(50)
     run.agent.weights[0, 1, 3] = torch.nan
     logs = joined(early, finish(run))
-    assert run.diverged == [None, 100, None]
+    assert run.diverged == [None, 100, None] and run.counts(1) == (100, 412)
     assert [logs[0], logs[2]] == [undisturbed[0], undisturbed[2]]
     assert logs[1].episodes[-1][0] <= 100
     assert not logs[1].metrics and not logs[1].evaluations and run.policy(1) is None
