@@ -22,7 +22,7 @@ from qsweep.rl.policy import Policy
 from qsweep.rl.replay.encoders import Encoder
 from qsweep.rl.replay.ring import Batch
 from qsweep.rl.replay.scaling import Scaling, reward_scales
-from qsweep.rl.sampling import random_windows
+from qsweep.rl.sampling import random_states
 from qsweep.rl.streams import Purpose, Uniforms, generators, sequences
 
 SAMPLE_STATES = 128
@@ -40,7 +40,8 @@ class Learner:
         self.architecture = Architecture(config, self.encoder.shape, games.actions, self.encoder.format)
         self.agent = make_agent(self.architecture, generators(seeds, Purpose.WEIGHTS))
         self.values = self.agent.values
-        self.samples = self.encoder.states(random_windows(config, SAMPLE_STATES, config.history + 1, 0), len(seeds))
+        windows, masks = random_states(config, SAMPLE_STATES, config.history + 1, 0)
+        self.samples, self.sample_masks = self.encoder.states(windows, len(seeds)), True if masks is None else masks.T
         self.uniforms = Uniforms(generators(seeds, Purpose.CHOICES))
         self.exploration = EpsilonGreedy(len(seeds), config.epsilon_hold)
         self.log_every = max(100, config.total_updates // 1000)
@@ -127,7 +128,8 @@ class Learner:
         """Log the loss and the sample Q, and retire each seed for which either is not a number."""
         losses = self.agent.take_loss((self.updates - 1) % self.log_every + 1)
         samples = self.scaler(self.samples) if self.scaler else self.samples
-        sample_q = self.values(samples).max(1).mean(1, dtype=float) * self.reward_scales()
+        sample_q = np.where(self.sample_masks, self.values(samples), -np.inf).max(1).mean(1, dtype=float)
+        sample_q *= self.reward_scales()
         epsilon, lr = schedules.epsilon(self.config, self.actions), schedules.learning_rate(self.config, self.updates)
         scalars = self.agent.take_scalars()
         limits = self.actor.replay.largest_rewards / (1 - self.config.gamma)

@@ -10,6 +10,7 @@ import numpy as np
 from qsweep.rl import archive
 from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import make_games
+from qsweep.rl.games.interface import random_actions
 from qsweep.rl.log import Episode, Log
 from qsweep.rl.streams import Purpose, generators, sequences
 
@@ -42,12 +43,10 @@ class RandomPlayer:
         return logs
 
     def _episode(self, seed: int) -> tuple[float, int]:
-        game, total = self.games[seed], 0.0
+        game, random, total = self.games[seed], self.randoms[seed], 0.0
         while True:
-            for action in self.randoms[seed].integers(game.actions, size=(_DRAWS, 1), dtype=np.int64):
-                if game.masks is not None:
-                    action[0] = self.randoms[seed].choice(game.masks[0].nonzero()[0])
-                game.step(action)
+            for action in random.integers(game.actions, size=(_DRAWS, 1), dtype=np.int64):
+                game.step(action if game.masks is None else random_actions(game, random))
                 self.actions[seed] += 1
                 total += float(game.scores[0])
                 if game.over[0]:

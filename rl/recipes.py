@@ -27,7 +27,7 @@ def _modern(config: "Config") -> dict[str, Any]:
         return {}
     typed = {name: getattr(config, name) for name in config.model_fields_set}
     chosen = _input(config, typed) | typed
-    for choose in (_learning, _network, _budget, _schedules, _tests):
+    for choose in (_learning, _budget, _network, _schedules, _tests):
         chosen = choose(config, chosen) | chosen
     return chosen
 
@@ -37,7 +37,7 @@ def _own_image(config: "Config", typed: dict[str, Any]) -> tuple[int, ...] | Non
     from qsweep.rl.games.catalog import describe
 
     game = {name: value for name, value in typed.items() if name in GameSettings.model_fields}
-    return describe(config.from_settings(game | {"model": "DQN", "observation": "state"})).image
+    return describe(config.from_settings(game | {"model": "Random"})).image
 
 
 def _input(config: "Config", typed: dict[str, Any]) -> dict[str, Any]:
@@ -97,7 +97,8 @@ def _network(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
         if not chosen.keys() & {"channels", "kernels", "strides"}:
             network |= {"channels": (32, 64, 64), "kernels": (8, 4, 3), "strides": (4, 2, 1)}
     if MODELS[chosen["model"]].uses_pca:
-        states = chosen.get("pca_states", max(2000, 2 * (chosen.get("pca_components") or 0)))
+        enough = max(100, min(2000, _steps(chosen) // 10), 2 * (chosen.get("pca_components") or 0))
+        states = chosen.get("pca_states", enough)
         network |= {"pca_states": states, "pca_whiten": 0.5}
         if "pca_variance" not in chosen:
             network["pca_components"] = min(256 if config.is_atari else 48, states - 1)
@@ -110,11 +111,15 @@ def _budget(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
     return {"steps": 1_000_000 if config.is_atari else 100_000}
 
 
+def _steps(chosen: dict[str, Any]) -> int:
+    """About how many actions the run takes."""
+    return chosen.get("steps") or -(-chosen["updates"] * chosen["update_every"] // chosen.get("updates_per_action", 1))
+
+
 def _schedules(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
     """Exploration, replay, the target network and the learning rate, in proportion to the budget."""
-    updates_for_each_action = chosen.get("updates_per_action", 1) / chosen["update_every"]
-    steps = chosen.get("steps") or max(1, round(chosen.get("updates", 1) / updates_for_each_action))
-    updates = max(1, round(steps * updates_for_each_action))
+    steps = _steps(chosen)
+    updates = max(1, steps * chosen.get("updates_per_action", 1) // chosen["update_every"])
     least = max(chosen["batch_size"], 2 * (chosen.get("history", 1) + chosen["n_step"] + 1))
     exponential = chosen.get("epsilon_schedule") == "exponential"
     soft, noisy = config.tau < 1, config.noisy and not config.network
@@ -146,10 +151,9 @@ def _replay_limit(config: "Config", chosen: dict[str, Any]) -> int:
 def _tests(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
     """Ten test phases, which together take about a fifth as many actions as training does."""
     budget = chosen.get("steps") or chosen.get("updates", 1)
-    steps = chosen.get("steps") or budget * chosen["update_every"] // chosen.get("updates_per_action", 1)
     tests: dict[str, Any] = {"eval_every": max(1, -(-budget // 10)), "eval_epsilon": 0.05 if config.is_atari else 0.0}
     if not chosen.keys() & {"eval_episodes", "eval_actions"}:
-        tests |= {"eval_episodes": 100, "eval_max_actions": max(200, steps // 100)}
+        tests |= {"eval_episodes": 100, "eval_max_actions": max(200, _steps(chosen) // 100)}
     return tests
 
 

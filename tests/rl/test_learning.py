@@ -118,8 +118,7 @@ def test_masks_are_obeyed_in_every_phase_and_in_the_target():
     run, (log,) = train(env="LearningLocked-v0", steps=3000, gamma=0.5, n_step=1, scale_rewards=False)
     assert log.evaluations[-1].mean == played(run) == -4
     # Three moves in four are not the last. Were an illegal action's untrained value used, this would be nearer zero.
-    best = run.values(run.actor.observer.current())[0, :2].max()
-    assert best == pytest.approx(-1 / (1 - 0.5 * 0.75), abs=0.15)
+    assert log.metrics[-1].sample_q == pytest.approx(-1 / (1 - 0.5 * 0.75), abs=0.15)
     _, (log,) = train(env="LearningLocked-v0", model="Random", episodes=300)
     assert np.mean([episode.total for episode in log.episodes]) == pytest.approx(4 * (5 / 12 - 2), abs=0.2)
 
