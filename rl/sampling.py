@@ -69,14 +69,15 @@ def _play(
     Between windows the games run on undrawn.
     """
     players, gap = 8 if is_compiled(config) else 1, sample_gap(config, count)
+    if length > 1 or config.recipe == "paper":
+        gap = max(gap, 1)  # without gaps of random length, windows could fall in step with episodes of a fixed length
     stream = np.random.default_rng(seed)
     seeds = [np.random.SeedSequence(entropy) for entropy in stream.integers(2**63, size=players).tolist()]
     with closing(make_games(config, seeds)) as games:
         shape, dtype = games.observations.shape[1:], games.observations.dtype
         for done in range(0, count, players):
             windows = np.empty((players, length, *shape), dtype)
-            # A fixed gap could fall in step with a game whose episodes have a fixed length.
-            undrawn = int(stream.integers(2 * max(gap, 1) + 1))
+            undrawn = int(stream.integers(2 * gap + 1))
             for step, actions in enumerate(stream.integers(games.actions, size=(undrawn + length, players)), -undrawn):
                 games.draw = step >= 0
                 games.step(actions if games.masks is None else random_actions(games, stream))

@@ -13,7 +13,7 @@ def differences(config, count, seed):
 
 
 def test_windows_are_consecutive_and_never_cross_an_episodes_start():
-    windows = random_windows(Config(env="CartPole", observation="state", frame_skip=1), 203, 4, seed=0)
+    windows = random_windows(Config(recipe="paper", env="CartPole", observation="state", frame_skip=1), 203, 4, seed=0)
     assert windows.shape == (203, 4, 4)
     before, after = windows[:, :-1], windows[:, 1:]
     repeated = (before == after).all(axis=2)
@@ -25,7 +25,7 @@ def test_windows_are_consecutive_and_never_cross_an_episodes_start():
 
 
 def test_the_seed_decides_the_windows():
-    first, again, other = (random_windows(Config(), 16, 1, seed) for seed in (0, 0, 1))
+    first, again, other = (random_windows(Config(recipe="paper"), 16, 1, seed) for seed in (0, 0, 1))
     assert (first == again).all()
     assert (first != other).any()
 
@@ -36,7 +36,7 @@ def test_the_seed_decides_the_windows():
     ("env", "components", "held_out"), [("CartPole", 30, 0.97), ("Acrobot", 400, 0.95), ("MountainCar", 90, 0.97)]
 )
 def test_the_basis_is_of_signed_unstandardised_differences_from_many_episodes(env, components, held_out):
-    config = Config(env=env)
+    config = Config(recipe="paper", env=env)
     basis = fit_basis(config)
     assert len(basis.components) == pytest.approx(components, rel=0.2)
     assert basis.state.min() < 0 < basis.state.max()
@@ -49,13 +49,13 @@ def test_the_basis_is_of_signed_unstandardised_differences_from_many_episodes(en
 
 
 def test_the_spectrum_of_a_game_is_scikit_learns():
-    states = differences(Config(), 300, seed=0)
+    states = differences(Config(recipe="paper"), 300, seed=0)
     reference = PCA(0.99, svd_solver="full").fit(states.reshape(300, -1))
     np.testing.assert_allclose(fit([states]).variances, reference.explained_variance_, rtol=1e-3)
 
 
 def test_a_fit_repeats_to_the_byte_and_frames_are_not_differences():
-    config = Config(observation="frames", pca_states=100, pca_components=5)
+    config = Config(recipe="paper", observation="frames", pca_states=100, pca_components=5)
     basis = fit_basis(config)
     assert basis.to_bytes() == fit_basis(config).to_bytes()
     assert (len(basis.components), np.median(basis.mean)) == (5, 1)
@@ -63,4 +63,4 @@ def test_a_fit_repeats_to_the_byte_and_frames_are_not_differences():
 
 def test_a_game_that_never_moves_has_no_basis():
     with pytest.raises(ValueError, match=r"no PCA basis for CartPole-v0: all 8 states are the same"):
-        fit_basis(Config(max_episode_steps=1, pca_states=8))
+        fit_basis(Config(recipe="paper", max_episode_steps=1, pca_states=8))

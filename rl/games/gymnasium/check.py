@@ -129,10 +129,15 @@ def _play(config: GameSettings, traits: Traits) -> Traits:
     remarks = list(traits.info.remarks)
     if not ended and not _limit(config):
         remarks.append(
-            f"{config.env} registers no time limit, so an episode is cut after {_LONGEST_EPISODE:,} steps."
-            " The setting max_episode_steps changes that."
+            f"{config.env} registers no time limit, so an episode that it does not end is cut after"
+            f" {_LONGEST_EPISODE:,} steps. The setting max_episode_steps changes that."
         )
-    if not repeats:
+    if "NormalizeObservation" in dict(config.wrapper_keywords):
+        remarks.append(
+            "NormalizeObservation starts its statistics anew in each test phase, and a saved policy lacks them. The"
+            " setting scale_observations has neither fault."
+        )
+    elif not repeats:
         remarks.append(
             f"{config.env} plays differently when an episode is started again from its seed, so a resumed run will"
             " start new episodes. Its runs repeat if reset() calls super().reset(seed=seed) and all chance comes from"

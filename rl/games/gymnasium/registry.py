@@ -37,9 +37,14 @@ def find_spec(config: GameSettings) -> EnvSpec:
         import_user_module(module, config.env)
     if name not in gymnasium.registry:
         _register_packages(name)
+    if name not in gymnasium.registry and not module and find_module("ale_py"):
+        _register_atari(name)  # for the messages below
     if name not in gymnasium.registry:
         raise ValueError(_unknown(module, name))
-    return gymnasium.registry[name]
+    spec = gymnasium.registry[name]
+    if str(spec.entry_point).startswith("ale_py") and not (config.is_atari or module):
+        raise ValueError(f"{name} is an Atari game. Name it ALE/{name.rpartition('-v')[0]}-v5, or ale_py:{name}")
+    return spec
 
 
 def make_env(config: GameSettings, **options: Any) -> gymnasium.Env:

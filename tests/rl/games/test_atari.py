@@ -10,7 +10,7 @@ pytest.importorskip("ale_py")
 
 
 def config_of(game="Breakout", **settings):
-    return Config(env=f"ALE/{game}-v5", **{"frame_skip": 4} | settings)
+    return Config(recipe="paper", env=f"ALE/{game}-v5", **{"frame_skip": 4} | settings)
 
 
 def games_of(game="Breakout", seed=0, **settings):

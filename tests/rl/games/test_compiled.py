@@ -28,9 +28,12 @@ RANDOM_POLICY = {
 }
 
 
-def games_of(env, seeds=(0,), stock=False, draw=True, **settings):
+def games_of(env, seeds=(0,), reference=False, draw=True, **settings):
     return make_games(
-        Config(env=env, **settings), [np.random.SeedSequence(s) for s in seeds], compiled=not stock, draw=draw
+        Config(recipe="paper", env=env, **settings),
+        [np.random.SeedSequence(s) for s in seeds],
+        compiled=not reference,
+        draw=draw,
     )
 
 
@@ -69,9 +72,11 @@ def test_each_step_agrees_with_gymnasium_over_the_whole_range(env):
 
 
 def test_a_seed_gives_the_episodes_that_it_gives_in_gymnasium(env):
-    ours, stock = (games_of(env, (3, 4), stock, observation="state", max_episode_steps=250) for stock in (False, True))
+    ours, reference = (
+        games_of(env, (3, 4), reference, observation="state", max_episode_steps=250) for reference in (False, True)
+    )
     actions = np.random.default_rng(0).integers(ours.actions, size=(200, 2))
-    np.testing.assert_allclose(play(ours, actions), play(stock, actions), atol=1e-5)
+    np.testing.assert_allclose(play(ours, actions), play(reference, actions), atol=1e-5)
 
 
 def test_difference_images_match_gymnasium_and_pillow(env):
@@ -156,9 +161,9 @@ def test_restored_games_go_on_exactly(env):
 
 @pytest.mark.parametrize("observation", ["pixels", "state"])
 def test_the_description_is_gymnasiums(env, observation):
-    stock = games_of(env, stock=True, observation=observation)
-    assert describe(Config(env=env, observation=observation))[:3] == (
-        stock.actions,
-        stock.observations.shape[1:],
-        stock.observations.dtype,
+    reference = games_of(env, reference=True, observation=observation)
+    assert describe(Config(recipe="paper", env=env, observation=observation))[:3] == (
+        reference.actions,
+        reference.observations.shape[1:],
+        reference.observations.dtype,
     )

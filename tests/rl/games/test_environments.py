@@ -68,7 +68,7 @@ def own_games(tmp_path_factory):
 
 
 def games_of(env="test_corridor:Corridor-v0", seed=0, **settings):
-    return make_games(Config(env=env, **{"frame_skip": 1} | settings), [np.random.SeedSequence(seed)])
+    return make_games(Config(recipe="paper", env=env, **{"frame_skip": 1} | settings), [np.random.SeedSequence(seed)])
 
 
 def play_out(games, policy):
@@ -162,18 +162,18 @@ def test_a_game_that_ignores_its_seed_cannot_be_restored():
 )
 def test_refusals_give_the_remedy(env, kwargs, message):
     with pytest.raises(ValueError, match=message):
-        describe(Config(env=env, env_kwargs=kwargs))
+        describe(Config(recipe="paper", env=env, env_kwargs=kwargs))
 
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "ale_py", None)
     with pytest.raises(ValueError, match=r"`atari` extra.*pip install ale-py"):
-        describe(Config(env="ALE/Zaxxon-v5"))
+        describe(Config(recipe="paper", env="ALE/Zaxxon-v5"))
 
 
 @pytest.mark.parametrize("settings", [{"observation": "state"}, {"model": "Random"}])
 def test_a_game_need_not_render_if_nobody_looks(settings):
-    assert describe(Config(env="test_corridor:Blind-v0", **settings)).actions == 3
+    assert describe(Config(recipe="paper", env="test_corridor:Blind-v0", **settings)).actions == 3
 
 
 def test_describing_a_compiled_game_loads_no_game_library():
@@ -181,15 +181,15 @@ def test_describing_a_compiled_game_loads_no_game_library():
         import sys
         from qsweep.rl.config import Config
         from qsweep.rl.games.catalog import describe
-        describe(Config())
+        describe(Config(recipe="paper"))
         sys.exit(" ".join({"numba", "gymnasium", "pygame"} & sys.modules.keys()) or 0)
     """
     subprocess.run([sys.executable, "-P", "-c", textwrap.dedent(script)], check=True)
 
 
 def test_a_basis_depends_on_the_game_and_the_fit_alone():
-    plain = basis_settings(Config())
-    assert basis_settings(Config(model="DQCNN-PCA-Mini", pca_whiten=1, lr=0.1, history=4)) == plain
+    plain = basis_settings(Config(recipe="paper"))
+    assert basis_settings(Config(recipe="paper", model="DQCNN-PCA-Mini", pca_whiten=1, lr=0.1, history=4)) == plain
     for change in ({"frame_skip": 2}, {"observation": "frames"}, {"pca_components": 9}, {"env": "Acrobot"}):
-        assert basis_settings(Config(**change)) != plain
-    assert basis_settings(Config(model="DQN-GS")) is None
+        assert basis_settings(Config(recipe="paper", **change)) != plain
+    assert basis_settings(Config(recipe="paper", model="DQN-GS")) is None
