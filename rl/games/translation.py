@@ -20,6 +20,7 @@ import numpy as np
 
 Description = dict[str, Any]
 Writer = Callable[[Any], None]
+_WHOLE = (int, np.integer)
 
 
 def part_size(part: Description) -> int:
@@ -133,12 +134,12 @@ def _number_writer(part: Description, out: np.ndarray) -> Writer:
 
 
 def _one_hot_writer(part: Description, out: np.ndarray) -> Writer:
-    counts, starts = part["counts"], part["starts"]
+    counts, starts, single = part["counts"], part["starts"], len(part["counts"]) == 1
     entries = list(zip(counts, starts, itertools.accumulate([0, *counts]), strict=False))
 
     def write(value: Any) -> None:
         out.fill(0)
-        values = (value,) if type(value) is int and len(counts) == 1 else _shaped(part, value).ravel().tolist()
+        values = (int(value),) if single and isinstance(value, _WHOLE) else _shaped(part, value).ravel().tolist()
         for number, (count, start, offset) in zip(values, entries):  # noqa: B905  (equal lengths, and strict is slow)
             if not start <= number < start + count or number % 1:
                 declared = f"the observation_space declares whole numbers from {start} to {start + count - 1}"
