@@ -87,9 +87,7 @@ def score_table(policies: Sequence[Saved], episodes: int, epsilon: float | None,
     def row(saved: Saved, compiled: bool) -> Row:
         config = saved.policy.config
         chance = config.eval_epsilon if epsilon is None else epsilon
-        returns = np.array(
-            [total for total, _ in saved.policy.play(episodes, chance, _FIRST_SEED + seed, not compiled)]
-        )
+        returns = np.array([total for total, _ in saved.policy.play(episodes, chance, _FIRST_SEED + seed, compiled)])
         scores = (returns.mean(), *interval(returns), returns.std(), returns.max(), returns.min())
         return {
             "env": config.env,
@@ -114,7 +112,7 @@ def write_gif(policy: "Policy", out: Path, most_frames: int, epsilon: float | No
     from PIL import Image
 
     config = policy.config
-    pictures = policy.pictures(config.eval_epsilon if epsilon is None else epsilon, _FIRST_SEED + seed, stock)
+    pictures = policy.pictures(config.eval_epsilon if epsilon is None else epsilon, _FIRST_SEED + seed, not stock)
     first, *others = (
         Image.fromarray(picture).quantize(method=Image.Quantize.FASTOCTREE)
         for picture in itertools.islice(pictures, most_frames)

@@ -198,7 +198,7 @@ class Learner:
             self.scaler.terms[i].tolist() if self.scaler else None,
             float(self.reward_scales()[i]),
         )
-        return Policy.pack(self.architecture, self.agent.policy_tensors(i), observations.shape[1:], self.basis, scaling)
+        return Policy.pack(self.architecture, self.agent.policy_tensors(i), self.actor.games.info, self.basis, scaling)
 
     def close(self) -> None:
         self.actor.games.close()

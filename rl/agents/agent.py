@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from torch import Tensor
 
+from qsweep.rl.agents.autograd import TorchAgent
 from qsweep.rl.agents.compiled import CompiledAgent
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.replay.ring import Batch, States
@@ -52,6 +53,4 @@ class Agent(Protocol):
 
 def make_agent(architecture: Architecture, randoms: Sequence[np.random.Generator]) -> Agent:
     """An agent with one seed for each of `randoms`, from which its weights and its noise are drawn."""
-    if architecture.config.needs_torch:
-        raise ValueError(f"{architecture.config.needs_torch[0]} has no compiled form")
-    return CompiledAgent(architecture, randoms)
+    return (TorchAgent if architecture.config.needs_torch else CompiledAgent)(architecture, randoms)

@@ -34,3 +34,11 @@ def initial(architecture: Architecture, random: np.random.Generator) -> Tensor:
         else:
             values[:] = random.uniform(-1, 1, values.shape) / math.sqrt(fan_in)
     return row[0]
+
+
+def rows_of(architecture: Architecture, tensors: dict[str, Tensor]) -> Tensor:
+    """The reverse of `views`, for a network or for twins."""
+    rows = torch.zeros(1 + architecture.config.twins, architecture.size)
+    for name, view in views(architecture, rows).items():
+        view.copy_(tensors[name])
+    return rows

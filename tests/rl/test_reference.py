@@ -1,4 +1,4 @@
-"""Updates of every model against plain torch: modules, autograd and torch.optim."""
+"""Updates of every model, on each path, against stock modules, autograd and torch.optim."""
 
 import copy
 import functools
@@ -9,7 +9,8 @@ import pytest
 import torch
 from torch import nn
 
-from qsweep.rl.agents.agent import make_agent
+from qsweep.rl.agents.autograd import TorchAgent
+from qsweep.rl.agents.compiled import CompiledAgent
 from qsweep.rl.config import Config
 from qsweep.rl.learner import Learner
 from qsweep.rl.networks.architecture import Architecture
@@ -20,7 +21,12 @@ from qsweep.rl.sampling import fit_basis
 
 MODELS = [d + m for m in ("DQN-GS", "DQN-PCA", "DQCNN-PCA", "DQCNN-PCA-Mini") for d in ("", "D")]
 SEEDS, BATCH = 2, 16
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+# The compiled kernels, plain torch on the CPU, and plain torch on a GPU.
+DEVICES = [
+    "compiled",
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+]
 
 
 @functools.cache
@@ -132,9 +138,12 @@ def check(device, **settings):
 
 
 def compare(device, architecture, sample):
-    config, random = Config.from_settings(architecture.config.settings | {"device": device}), np.random.default_rng(0)
+    config, random = (
+        Config.from_settings(architecture.config.settings | {"device": "cuda" if device == "cuda" else "cpu"}),
+        np.random.default_rng(0),
+    )
     architecture = Architecture(config, architecture.shape, architecture.actions, architecture.row_format)
-    agent = make_agent(architecture, random.spawn(SEEDS))
+    agent = (CompiledAgent if device == "compiled" else TorchAgent)(architecture, random.spawn(SEEDS))
     if config.target_update:
         agent.weights[1] *= 0.9
     networks = [[plain(architecture, row) for row in agent.weights[:, seed]] for seed in range(SEEDS)]
