@@ -88,13 +88,17 @@ class Translation:
     def mask(self, mask: Any) -> np.ndarray:
         """(actions,) bool, from a flag for each action, or for each choice of each entry of a composite action."""
         composite = len(self._counts) > 1
-        flags = np.concatenate([np.ravel(row) for row in mask]) if composite else np.asarray(mask).ravel()
+        in_rows = composite and isinstance(mask, tuple | list)
+        given = np.concatenate(mask, axis=None) if in_rows else np.asarray(mask).ravel()
+        flags = given.astype(bool)
+        if flags.tobytes() != given.tobytes() and np.count_nonzero(flags != given):  # the first test is much faster
+            raise ValueError(f"the action mask is {mask!r:.60}. It must hold 1 for a legal action and 0 for any other")
         if composite and len(flags) == sum(self._counts):
             return flags[self._choices + np.cumsum([0, *self._counts[:-1]])].all(axis=1)
         if len(flags) != self.actions:
             sizes = f"{sum(self._counts)} or {self.actions}" if composite else self.actions
             raise ValueError(f"the action mask has length {len(flags)}. It needs {sizes} flags, with 1 for legal")
-        return flags.astype(bool)
+        return flags
 
 
 def _reaching(path: Sequence[str | int], write: Writer) -> Writer:

@@ -59,8 +59,8 @@ class Environment:
             except (Exception, SystemExit) as error:
                 raise blame(error, f"{self.name} failed in action_masks()") from error
         if key:
-            return observation.get(key)
-        return info.get(MASK_KEYS[0], info.get(MASK_KEYS[1])) if info else None
+            return observation.get(key) if isinstance(observation, dict) else None
+        return info.get(MASK_KEYS[0], info.get(MASK_KEYS[1])) if isinstance(info, dict) else None
 
     def render(self) -> np.ndarray:
         """(height, width, 3) bytes."""

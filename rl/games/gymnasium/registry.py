@@ -5,6 +5,7 @@ import re
 import sys
 import warnings
 from difflib import get_close_matches
+from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import find_spec as find_module
 from typing import Any
@@ -29,12 +30,14 @@ _PACKAGES = {
 
 
 def find_spec(config: GameSettings) -> EnvSpec:
-    """The game's entry in the registry, after importing whatever registers it."""
+    """The game's entry in the registry, after importing whatever registers it. `module:Class` needs none."""
     module, _, name = config.env.rpartition(":")
     if config.is_atari:
         _register_atari(config.env)
     elif module:
-        import_user_module(module, config.env)
+        maker = getattr(import_user_module(module, config.env), name, None)
+        if callable(maker) and name not in gymnasium.registry:
+            return _unregistered(name, maker)
     if name not in gymnasium.registry:
         _register_packages(name)
     if name not in gymnasium.registry and not module and find_module("ale_py"):
@@ -52,7 +55,12 @@ def make_env(config: GameSettings, **options: Any) -> gymnasium.Env:
     spec = find_spec(config)
     with blaming(f"{config.env} failed to start"), warnings.catch_warnings(action="ignore"):
         keywords: dict[str, Any] = {"disable_env_checker": True} | config.env_kwargs | options
-        return gymnasium.make(spec.id, **keywords)
+        return gymnasium.make(spec, **keywords)
+
+
+@cache
+def _unregistered(name: str, maker: Any) -> EnvSpec:
+    return EnvSpec(name, maker)
 
 
 def _register_atari(env: str) -> None:
@@ -81,7 +89,7 @@ def _unknown(module: str, name: str) -> str:
     near = versions[-1:] or get_close_matches(name.lower(), known, 1, 0.7)
     guess = f" Did you mean {known[near[0]]}?" if near else ""
     if module:
-        return f"{module} registers no game {name}.{guess} It must call gymnasium.register when imported"
+        return f"{module} registers no game {name}.{guess} Call gymnasium.register in it, or name the game's class"
     return (
         f"unknown game {name}.{guess} Atari ids look like ALE/Pong-v5, and a game of your own or of a package is named"
         " as module:id"

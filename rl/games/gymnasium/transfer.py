@@ -19,8 +19,9 @@ def pack_definitions(configs: Iterable[Config]) -> bytes | None:
         module, _, name = config.env.rpartition(":")
         if module in ("", "__main__") and not config.is_atari and not config.has_compiled_form:
             ids.add(name)
-        names |= {name for name in config.code if name.startswith("__main__:") and name != config.env}
+        names |= {name for name in config.code if name.startswith("__main__:")}
     specs = [spec for name in sorted(ids) if (spec := _registered(name))]
+    names -= {f"__main__:{spec.id}" for spec in specs}
     if not specs and not names:
         return None
     import cloudpickle

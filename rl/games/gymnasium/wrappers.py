@@ -4,10 +4,18 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from qsweep.rl.games.settings import GameSettings
 from qsweep.rl.imports import blaming, import_attribute
 from qsweep.rl.spelling import suggestion
+
+
+def as_number(reward: Any) -> float:
+    try:
+        return float(reward)
+    except TypeError:
+        return float(np.asarray(reward).item())  # an array of one number
 
 
 class Scorer(gymnasium.Wrapper):
@@ -17,7 +25,7 @@ class Scorer(gymnasium.Wrapper):
 
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
-        self.score += float(result[1])
+        self.score += as_number(result[1])
         return result
 
 

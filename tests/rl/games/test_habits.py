@@ -53,6 +53,10 @@ def test_it_is_learnt_and_so_is_its_saved_policy(game, settings):
     assert np.mean([episode[0] for episode in played]) >= 0.95
 
 
+def test_a_class_needs_no_registering():
+    assert describe(Config(recipe="modern", env="habits:Dials")).actions == 6
+
+
 def test_a_part_that_is_left_out_is_named():
     [remark] = describe(config_of("Mission")).remarks
     assert "['mission']" in remark

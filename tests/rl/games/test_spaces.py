@@ -37,7 +37,7 @@ class Scripted(gymnasium.Env):
         self.taken.append(action)
         self.t += 1
         observation, info = self.show()
-        return observation, 0, False, False, info
+        return observation, np.ones(1), False, False, info
 
 
 @pytest.fixture
@@ -153,7 +153,7 @@ def test_a_composite_action_is_masked_by_entry_or_by_combination(scripted, mask)
 def test_a_skipped_frame_never_repeats_an_action_that_has_become_illegal(scripted):
     games, _ = scripted(mask=lambda t: [t < 2, 1], frame_skip=4)
     games.step(np.array([0]))
-    assert (games.steps[0], games.masks.tolist()) == (2, [[False, True]])
+    assert (games.steps[0], games.rewards[0], games.masks.tolist()) == (2, 2, [[False, True]])
 
 
 def test_a_mask_that_comes_too_late_is_not_ignored(scripted):
@@ -175,6 +175,7 @@ def test_a_mask_that_comes_too_late_is_not_ignored(scripted):
         ({"space": spaces.Dict(a=TWO), "observe": lambda: {"b": 0}}, r"there is no observation\['a'\]"),
         ({"observe": lambda: None}, "observation is None"),
         ({"mask": lambda t: [1, 1, 1]}, "mask has length 3. It needs 2"),
+        ({"mask": lambda t: [0, -np.inf]}, "must hold 1 for a legal action"),
         ({"mask": lambda t: [t < 3, 0]}, "no legal action at step 3"),
     ],
     ids=lambda value: value[:12] if isinstance(value, str) else "",

@@ -25,7 +25,7 @@ class Doubled(gymnasium.RewardWrapper):
 
 gymnasium.register("Game-v0", "__main__:Game")
 config = Config(recipe="modern", env="Game-v0", wrappers=["__main__:Doubled"])
-pathlib.Path("packed").write_bytes(pack_definitions([config]))
+pathlib.Path("packed").write_bytes(pack_definitions([config, Config(recipe="modern", env="__main__:Game")]))
 assert pack_definitions([Config(recipe="modern", env="CartPole-v1")]) is None
 Game.lock = threading.Lock()
 try:
@@ -37,13 +37,13 @@ WORKER = """
 import pathlib
 import numpy as np
 from qsweep.rl.config import Config
-from qsweep.rl.games.catalog import make_games
+from qsweep.rl.games.catalog import describe, make_games
 from qsweep.rl.games.gymnasium.transfer import unpack_definitions
 
 unpack_definitions(pathlib.Path("packed").read_bytes())
 games = make_games(Config(recipe="modern", env="Game-v0", wrappers=["__main__:Doubled"]), [np.random.SeedSequence(0)])
 games.step(np.array([0]))
-print(games.scores[0], games.rewards[0])
+print(games.scores[0], games.rewards[0], describe(Config(recipe="modern", env="__main__:Game")).actions)
 """
 
 
@@ -52,4 +52,4 @@ def test_it_is_carried_with_its_wrapper_and_helpers_or_refused(tmp_path):
     refusal = subprocess.check_output([sys.executable, "-c", NOTEBOOK], cwd=tmp_path, text=True)
     assert "cannot be sent to the workers" in refusal
     assert "a file beside the spec" in refusal
-    assert subprocess.check_output([sys.executable, "-P", "-c", WORKER], cwd=tmp_path, text=True) == "7.0 14.0\n"
+    assert subprocess.check_output([sys.executable, "-P", "-c", WORKER], cwd=tmp_path, text=True) == "7.0 14.0 2\n"
