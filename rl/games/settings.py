@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from pydantic import Field, JsonValue, field_validator
+from pydantic import BeforeValidator, Field, JsonValue, field_validator
 
 from qsweep.rl.settings import MOST, Condition, Settings
 from qsweep.rl.spelling import Real, Whole, fold, one_of
@@ -18,12 +18,30 @@ _ATARI_LIMIT = 108_000
 _WRAPPER = re.compile(r"([\w.]+:)?[\w.]+")
 
 
+def _spell_wrappers(wrappers: Any) -> Any:
+    """One spelling for each list: the name alone where there are no keywords, and gymnasium's own names bare."""
+    if wrappers is None or (isinstance(wrappers, str) and fold(wrappers) in ("", "none")):
+        return ()
+    spelt = []
+    for entry in wrappers if isinstance(wrappers, list | tuple) else [wrappers]:
+        for name, keywords in entry.items() if isinstance(entry, dict) else [(entry, None)]:
+            if not (isinstance(name, str) and _WRAPPER.fullmatch(name) and isinstance(keywords, dict | None)):
+                raise ValueError(
+                    "each must be a name or {name: {keyword: value}}, where a name is module:Class or that of one"
+                    f" of gymnasium's wrappers. {entry!r:.80} is not"
+                )
+            name = re.sub(r"^gymnasium\.wrappers[.:](?=\w+$)", "", name)
+            name = name if ":" in name else ":".join(name.rsplit(".", 1))
+            spelt.append({name: dict(sorted(keywords.items(), key=str))} if keywords else name)
+    return spelt
+
+
 class GameSettings(Settings):
     env: str = Field(default="CartPole-v0", min_length=1, max_length=200)
     """A compiled game, an Atari game (`ALE/Breakout-v5`), or any gymnasium id or `module:id`."""
     env_kwargs: dict[str, JsonValue] = Field(default={})
     """Keyword arguments for `gymnasium.make`."""
-    wrappers: tuple[str | dict[str, dict[str, JsonValue]], ...] = ()
+    wrappers: Annotated[tuple[str | dict[str, dict[str, JsonValue]], ...], BeforeValidator(_spell_wrappers)] = ()
     """Each a name, or `{name: {keyword: value}}`. A name is `module:Class`, or that of one of gymnasium's wrappers."""
     observation: Annotated[str, one_of("pixels", "frames", "state", "image")] = "pixels"
     """`state`, `image`: the game's observation, flat or as an image. `frames`: its picture. `pixels`: its change."""
@@ -46,25 +64,6 @@ class GameSettings(Settings):
     @classmethod
     def _spell_game(cls, env: str) -> str:
         return _GAME_SPELLINGS.get(fold(env), env.strip())
-
-    @field_validator("wrappers", mode="before")
-    @classmethod
-    def _spell_wrappers(cls, wrappers: Any) -> Any:
-        """One spelling for each list: the name alone where there are no keywords, and gymnasium's own names bare."""
-        if wrappers is None or (isinstance(wrappers, str) and fold(wrappers) in ("", "none")):
-            return ()
-        spelt = []
-        for entry in wrappers if isinstance(wrappers, list | tuple) else [wrappers]:
-            for name, keywords in entry.items() if isinstance(entry, dict) else [(entry, None)]:
-                if not (isinstance(name, str) and _WRAPPER.fullmatch(name) and isinstance(keywords, dict | None)):
-                    raise ValueError(
-                        "each must be a name or {name: {keyword: value}}, where a name is module:Class or that of one"
-                        f" of gymnasium's wrappers. {entry!r:.80} is not"
-                    )
-                name = re.sub(r"^gymnasium\.wrappers[.:](?=\w+$)", "", name)
-                name = name if ":" in name else ":".join(name.rsplit(".", 1))
-                spelt.append({name: dict(sorted(keywords.items(), key=str))} if keywords else name)
-        return spelt
 
     @property
     def wrapper_keywords(self) -> list[tuple[str, dict[str, Any]]]:
