@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from qsweep.rl.games.frames import as_rgb
 from qsweep.rl.games.gymnasium.generators import GlobalGenerators
 from qsweep.rl.games.gymnasium.registry import make_env
 from qsweep.rl.games.gymnasium.spaces import MASK_KEYS, flattens_text
@@ -66,16 +67,10 @@ class Environment:
         """(height, width, 3) bytes."""
         with blaming(f"{self.name} failed to render"):
             picture = np.asarray(self.env.render())
-        if picture.ndim in (2, 3) and picture.size and picture.dtype.kind in "biuf":
-            if picture.dtype.kind in "bf":
-                picture = np.rint(picture * (255.0 if picture.max() <= 1 else 1.0)).clip(0, 255)
-            picture = np.atleast_3d(picture.astype(np.uint8, copy=False))
-            if picture.shape[2] in (1, 3, 4):
-                return picture.repeat(3, axis=2) if picture.shape[2] == 1 else picture[..., :3]
-        raise ValueError(
-            f"{self.name}: render() gave {picture.dtype} {picture.shape}, not a picture of (height, width, 3)."
-            " Mend it, or use observation: state"
-        )
+        try:
+            return as_rgb(picture)
+        except ValueError as error:
+            raise ValueError(f"{self.name}: render() gave {error}. Mend it, or use observation: state") from None
 
     def close(self) -> None:
         with blaming(f"{self.name} failed to close"):
