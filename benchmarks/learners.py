@@ -34,7 +34,7 @@ def _beside_peer(name: str, config: Config, seconds: float, sgemm: float) -> Ite
 
 
 def _share(config: Config, rate: float, sgemm: float) -> str:
-    return f"{rate * dense_operations(config) / sgemm:.0%}"
+    return "" if config.network else f"{rate * dense_operations(config) / sgemm:.0%}"
 
 
 def survey(words: Sequence[str], seconds: float) -> None:
@@ -49,7 +49,9 @@ def survey(words: Sequence[str], seconds: float) -> None:
     header = ["Row", "1 seed", "5 seeds", "Dense MFLOP an update", "MFLOP made", "Those made, as a share of sgemm"]
     print_table(header, (line(*row) for row in rows.items()))
     if not words:
-        fits = [Config(env=game) for game in GAMES] + [Config(env="acrobot", pca_states=10_000)]
+        fits = [Config(recipe="paper", env=game) for game in GAMES] + [
+            Config(recipe="paper", env="acrobot", pca_states=10_000)
+        ]
         print_table(["PCA fit", "States", "Components", "CPU seconds"], map(_fit, [*fits, BESIDE_PEER["atari-pca"]]))
     print(hardware(), f"Sgemm: {sgemm / 1e9:.0f} GFLOP/s.", _METHOD)
 

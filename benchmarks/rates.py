@@ -23,7 +23,9 @@ def basis_for(config: Config) -> Basis | None:
 
 @cache
 def _fitted(env: str, observation: str, frame_skip: int, components: int | None) -> Basis:
-    return fit_basis(Config(env=env, observation=observation, frame_skip=frame_skip, pca_components=components))
+    return fit_basis(
+        Config(recipe="paper", env=env, observation=observation, frame_skip=frame_skip, pca_components=components)
+    )
 
 
 class Ours:
@@ -31,7 +33,7 @@ class Ours:
         # By its first update, the agent is as greedy as the peer's, and replay is past the size of the core's caches.
         # Under gymnasium's renderer neither shows, and the wait would be long.
         actions = 2000 if is_compiled(config) or config.is_atari else 0
-        config = Config.from_settings(config.settings | {"updates": 10**9, "learning_starts": actions})
+        config = Config.from_settings(config.settings | {"steps": None, "updates": 10**9, "learning_starts": actions})
         self.learner = Learner(config, range(seeds), basis_for(config))
 
     def __call__(self, updates: int) -> int:

@@ -10,7 +10,7 @@ GAMES = {"cartpole": 32, "mountaincar": 96, "acrobot": 320}  # components
 
 
 def _on(game: str, model: str, **settings: Any) -> Config:
-    return Config(env=game, model=model, pca_components=GAMES[game], **settings)
+    return Config(recipe="paper", env=game, model=model, pca_components=GAMES[game], **settings)
 
 
 def _atari(**settings: Any) -> Config:
@@ -21,6 +21,7 @@ BESIDE_PEER = {
     **{f"pca-{game}": _on(game, "DQN-PCA") for game in GAMES},
     **{f"gs-{game}": _on(game, "DQN-GS") for game in GAMES},
     "state-cartpole": _on("cartpole", "DQN", observation="state"),
+    "own-network": _on("cartpole", "DQN", observation="state", network="benchmarks.own_network:Net"),
     "atari": _atari(),
     "atari-pca": _atari(model="DQN-PCA", pca_components=128),
 }
@@ -44,8 +45,8 @@ SURVEY = {
     "dqn-pca-layers16": _on("cartpole", "DQN-PCA", layers=16),
     "dqn-pca-layers512-512": _on("cartpole", "DQN-PCA", layers="512-512"),
     "state-cartpole": BESIDE_PEER["state-cartpole"],
-    "gymnasium-state": Config(env="CartPole-v1", model="DQN", observation="state"),
-    "gymnasium-pixels": Config(env="CartPole-v1", model="DQN-PCA", pca_components=32),
+    "gymnasium-state": Config(recipe="paper", env="CartPole-v1", model="DQN", observation="state"),
+    "gymnasium-pixels": Config(recipe="paper", env="CartPole-v1", model="DQN-PCA", pca_components=32),
     "atari": _atari(),
     "atari-2015": _atari(atari_protocol=2015, channels="32-64-64", kernels="8-4-3", strides="4-2-1", head_layers=512),
     "atari-pca": BESIDE_PEER["atari-pca"],

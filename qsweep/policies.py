@@ -1,9 +1,12 @@
-"""Saved policies: choosing one from a sweep, scoring it, and filming it."""
+"""Saved policies: choosing one from a sweep, scoring it, filming it and exporting it."""
 
 import itertools
+import json
 import os
 import re
+import sys
 from collections.abc import Mapping, Sequence
+from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path
@@ -12,9 +15,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from qsweep.analysis.formats import Column, Row, Table
+from qsweep.analysis.output import write_output
 from qsweep.analysis.results import Results, load
 from qsweep.analysis.statistics import interval
 from qsweep.rl.games.catalog import describe, is_compiled
+from qsweep.rl.imports import import_attribute
 from qsweep.sweeps.spec.user_code import use_games
 from qsweep.sweeps.store.storage import open_storage
 
@@ -32,51 +37,84 @@ class Saved(NamedTuple):
     directory: str | None  # the sweep that it lies in
 
     def find_game(self, folder: Path) -> None:
-        """Let a `module:id` game be imported from `folder`. Raises ValueError unless the policy can play it."""
-        env = self.policy.config.env
-        use_games(folder, [env], Path(self.directory) if self.directory else None)
-        try:
-            describe(self.policy.config)
-        except ValueError:
-            if ":" in env and find_spec(module := env.partition(":")[0].partition(".")[0]) is None:
-                raise ValueError(
-                    f"the game {env!r} needs the module {module!r}. Name its folder with --games"
-                ) from None
-            raise
+        """Let the game and its wrappers be imported from `folder`. Raises ValueError unless the policy can play it."""
+        config = self.policy.config
+        wrappers = [name for name, _ in config.wrapper_keywords if ":" in name]
+        names = [name for name in (config.env, *wrappers) if ":" in name and not config.is_atari]
+        _find_code(names, folder, self.directory)
+        for name in wrappers:
+            _check_wrapper(name, folder)
+        describe(config)
 
 
-def saved_policies(source: str | os.PathLike[str] | Results, where: Mapping[str, Any]) -> list[Saved]:
-    """The policy that `source` names, or for each environment the best run of its best finished configuration."""
+def _module(name: str) -> str:
+    return name.partition(":")[0].partition(".")[0]
+
+
+def _find_code(names: list[str], folder: Path, sweep: str | None) -> None:
+    use_games(folder, names, Path(sweep) if sweep else None)
+    for name in names:
+        if _module(name) not in sys.modules and find_spec(_module(name)) is None:
+            raise ValueError(f"{name!r} needs the module {_module(name)!r}. Name its folder with --code or --games")
+
+
+def _check_wrapper(name: str, folder: Path) -> None:
+    """A policy names the wrapper and its arguments, so it must not be free to name any installed function."""
+    from gymnasium import Wrapper
+
+    if PathFinder.find_spec(_module(name), [str(folder)]) is None:
+        wrapper = import_attribute(name)
+        if not (isinstance(wrapper, type) and issubclass(wrapper, Wrapper)):
+            raise ValueError(
+                f"the wrapper {name} is no gymnasium.Wrapper. If you trust it, name its folder with --code"
+            )
+
+
+def saved_policies(
+    source: str | os.PathLike[str] | Results, where: Mapping[str, Any], code: Path | None = None
+) -> list[Saved]:
+    """The policy that `source` names, or for each environment the best run of its best finished configuration.
+
+    A user's network is imported only if `where` names it, from the folder `code` or from `sys.path`.
+    """
+    named = where.get("network") or []
+    networks = [name for name in ([named] if isinstance(named, str) else named) if ":" in str(name)]
     if not isinstance(source, Results):
         if re.search(r"(\.pt|(^|/)trials/[^/]+/seed-\d+/?)$", location := os.fspath(source)):
-            if where:
+            if where.keys() - {"network"} or len(networks) > 1:
                 raise ValueError(f"{location} is one run, so there is nothing to choose from")
-            return [_one_run(location)]
+            return [_read(*_one_run(location), networks[0] if networks else None, code)]
         source = load(source)
-    best = source.best(where).values()
-    found = [_read(run.sweep.storage.location, f"{run.name}/policy.pt", in_sweep=True) for run in best]
+    found = []
+    for run in source.best(where).values():
+        network = next((name for name in networks if name == run.settings.get("network")), None)
+        found.append(_read(run.sweep.storage.location, f"{run.name}/policy.pt", True, network, code))
     if not found:
         raise ValueError("there is no policy yet: no configuration that learns has finished all its seeds")
     return found
 
 
-def _one_run(location: str) -> Saved:
+def _one_run(location: str) -> tuple[str, str, bool]:
+    """The policy's folder or sweep directory, its name there, and whether that is a sweep directory."""
     file = location if location.endswith(".pt") else f"{location.rstrip('/')}/policy.pt"
     file = file if "://" in file else str(Path(file).expanduser().absolute())
     sweep, trials, rest = file.rpartition("/trials/")
     if trials and re.fullmatch(r"[^/]+/seed-\d+/[^/]+", rest):
-        return _read(sweep, f"trials/{rest}", in_sweep=True)
+        return sweep, f"trials/{rest}", True
     folder, _, name = file.rpartition("/")
-    return _read(folder or "/", name, in_sweep=False)
+    return folder or "/", name, False
 
 
-def _read(location: str, name: str, in_sweep: bool) -> Saved:
+def _read(location: str, name: str, in_sweep: bool, network: str | None, code: Path | None) -> Saved:
     if (content := open_storage(location).find(name)) is None:
         raise ValueError(f"{location} has no {name}. A run keeps a policy only once it has finished")
     from qsweep.rl.policy import Policy
 
+    sweep = location if in_sweep else None
+    if network and code:
+        _find_code([network], code, sweep)
     try:
-        return Saved(name.removesuffix("/policy.pt"), Policy.from_bytes(content), location if in_sweep else None)
+        return Saved(name.removesuffix("/policy.pt"), Policy.from_bytes(content, network), sweep)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from error
 
@@ -119,4 +157,18 @@ def write_gif(policy: "Policy", out: Path, most_frames: int, epsilon: float | No
     )
     milliseconds = max(40, 20 * config.frame_skip)  # 50 steps a second, which is CartPole's real time
     first.save(file := BytesIO(), "GIF", save_all=True, append_images=others, duration=milliseconds, loop=0)
-    open_storage(out.parent).write(out.name, file.getvalue())
+    write_output(out, file.getvalue())
+
+
+def write_onnx(policy: "Policy", out: Path) -> str:
+    """Returns a sentence that says what the model takes and gives."""
+    from qsweep.rl.export import to_onnx
+
+    config, module, actions = policy.config, policy.module(), policy.architecture.actions
+    metadata = {"env": config.env, "observation": config.observation, "frame_skip": str(config.frame_skip)}
+    if policy.translation:
+        metadata["translation"] = json.dumps(policy.translation.description)
+    write_output(out, to_onnx(module, policy.masked, metadata))
+    states = f"states (batch, {', '.join(map(str, module.example.shape[1:]))}) of {policy.dtype}"
+    masks = f" and masks (batch, {actions}) of bool" if policy.masked else ""
+    return f"It takes {states}{masks}, and gives actions and q_values (batch, {actions})."

@@ -21,9 +21,9 @@ from qsweep.rl.agents.stack import StackedAgent
 from qsweep.rl.agents.targets import Transitions
 from qsweep.rl.imports import blame, blaming
 from qsweep.rl.networks.architecture import Architecture
-from qsweep.rl.networks.layers import NoisyLinear
 from qsweep.rl.networks.modules import (
     MODULE_SEED,
+    Modes,
     RowLayout,
     described,
     forked_generators,
@@ -76,7 +76,9 @@ class TorchAgent(StackedAgent):
         self._params = [copy.deepcopy(config.params) for _ in seeds]
         self._all_legal = torch.ones(config.batch_size, architecture.actions, dtype=torch.bool, device=config.device)
         self._sums: dict[str, list[list[float]]] = {}  # of each logged number: each seed's total and count
-        self._mode, self._steps, self._looks = "test", 0, 0
+        # A user's second network stays in evaluation mode. The built-in one draws noise and measures as the first does.
+        self._modes = Modes([module for modules in self.modules[: 1 + self.layout.built_in] for module in modules])
+        self._steps = self._looks = 0  # calls that train, and calls of `values` since the last of those
         self.updates = [Graphed(partial(self._update, seed), weights.device) for seed in seeds]
         self._q = {
             mode: [Graphed(partial(self._mean_q, seed), weights.device) for seed in seeds] for mode in ("test", "act")
@@ -89,19 +91,6 @@ class TorchAgent(StackedAgent):
         if RowLayout(self.architecture, module).shapes != self.layout.shapes:
             raise ValueError(f"{self.architecture.config.network} must have the same parameters each time it is made")
         return self.layout.row_of(module)
-
-    def _set_mode(self, mode: str) -> None:
-        """`learn`, `act` or `test`. A user's target network stays in evaluation mode."""
-        if "learn" in (mode, self._mode) and mode != self._mode:
-            for modules in self.modules[: 1 + self.layout.built_in]:
-                for module in modules:
-                    module.train(mode == "learn")
-        if self.config.noisy and mode != self._mode:
-            for module in (module for modules in self.modules for module in modules):
-                for layer in module.modules():
-                    if isinstance(layer, NoisyLinear):
-                        layer.train(mode != "test")
-        self._mode = mode
 
     def _seed(self, seed: int, all_generators: bool = False) -> None:
         key = hash((self.keys[seed], self._steps, self._looks)) % 2**63  # a hash of integers is the same in any process
@@ -118,7 +107,7 @@ class TorchAgent(StackedAgent):
         return self._values(states, "act")
 
     def _values(self, states: States, mode: str) -> np.ndarray:
-        self._set_mode(mode)
+        self._modes.set(mode)
         results = []
         with torch.no_grad():
             for seed, rows in enumerate(gather(states.rows, states.slots)):
@@ -141,7 +130,7 @@ class TorchAgent(StackedAgent):
 
     def learn(self, batch: Batch, lr: float, coins: np.ndarray) -> np.ndarray:
         self._choose_twins(coins)
-        self._set_mode("learn")
+        self._modes.set("learn")
         self._steps, self._looks = self._steps + 1, 0
         arrays = [
             gather(*batch.states),

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from qsweep.rl.imports import blaming, import_attribute
 from qsweep.rl.networks.architecture import Architecture, aligned
+from qsweep.rl.networks.layers import NoisyLinear
 from qsweep.rl.networks.parameters import rows_of
 from qsweep.rl.networks.q_network import QNetwork, tensors_in
 from qsweep.rl.replay.ring import States, gather
@@ -106,6 +107,29 @@ class RowLayout:
         tensors = named_tensors(module)
         for name, view in self.views(row).items():
             tensors[name].data = view
+
+
+class Modes:
+    """Switches modules between `learn` (training mode), `act` (evaluation mode, but with noise) and `test`."""
+
+    def __init__(self, modules: list[nn.Module]) -> None:
+        self.modules, self.mode = modules, "test"
+        layers = [layer for module in modules for layer in module.modules()]
+        self.noisy = [layer for layer in layers if isinstance(layer, NoisyLinear)]
+        # `train` takes a tenth of a small network's update. Unless a layer overrides it, all it does is set a flag.
+        plain = all(type(layer).train is nn.Module.train and "training" in vars(layer) for layer in layers)
+        self.flags = [vars(layer) for layer in layers] if plain else None
+
+    def set(self, mode: str) -> None:
+        if mode == self.mode:
+            return
+        self.mode, learns = mode, mode == "learn"
+        for attributes in self.flags or ():
+            attributes["training"] = learns
+        for module in () if self.flags else self.modules:
+            module.train(learns)
+        for layer in self.noisy:
+            layer.train(mode != "test")
 
 
 def network_input(architecture: Architecture, rows: Tensor) -> Tensor:
