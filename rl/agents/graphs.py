@@ -64,7 +64,6 @@ class _Graph:
 
     def _capture(self) -> None:
         # The collector frees the graphs of earlier trials, and freeing one during a capture would ruin the capture.
-        gc.collect()
         gc.disable()
         graph = torch.cuda.CUDAGraph()
         try:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, JsonValue, PlainSerializer, WrapValidator
+from pydantic import BeforeValidator, Field, JsonValue, PlainSerializer, WrapValidator
 
 from qsweep.rl.games.settings import GameSettings
 from qsweep.rl.settings import MOST, Condition
@@ -29,6 +29,10 @@ def _code_name(name: str) -> str:
     return name
 
 
+def _network_name(name: Any) -> str | None:
+    return None if fold(str(name)) == "none" else _code_name(str(name))
+
+
 def _loss_name(name: Any, built_in: Any) -> str:
     if ":" in str(name):
         return _code_name(name)
@@ -48,8 +52,8 @@ SizesOrAuto = Annotated[Sizes, WrapValidator(_auto), PlainSerializer(lambda v: v
 class AgentSettings(GameSettings):
     """None of these applies to the Random model."""
 
-    network: Annotated[str, AfterValidator(_code_name)] | None = None
-    """Your own torch module, as `module:attribute`, in place of the built-in network."""
+    network: Annotated[str | None, BeforeValidator(_network_name)] = None
+    """Your own torch module, as `module:attribute`, or none for the built-in network."""
     params: dict[str, JsonValue] = Field(default={})
     """Values for your own network and loss, each set as `params.NAME`."""
     layers: Sizes = (128, 64)
