@@ -24,7 +24,7 @@ class Config(AgentSettings):
     """The length of a run of the Random model, in episodes."""
 
     scale_observations: bool = False
-    """Standardise the game's own observation by its running mean and deviation. Numbers that are only 0 or 1 stay."""
+    """Standardise the game's own observation by its running statistics."""
     scale_rewards: bool = False
     """Learn from rewards divided by the running mean size of those that are not zero. Scores are never scaled."""
 

@@ -32,6 +32,7 @@ def _observe(moments: np.ndarray, terms: np.ndarray, actions: np.ndarray, rows: 
         if actions[seed] == IDLE:
             continue
         count, mean, squares, graded = moments[seed, 0], moments[seed, 1], moments[seed, 2], moments[seed, 3]
+        flags = lit = 0.0
         for c in range(channels):
             shift = spread = 0.0
             for j in range(c * width, (c + 1) * width):
@@ -47,6 +48,12 @@ def _observe(moments: np.ndarray, terms: np.ndarray, actions: np.ndarray, rows: 
                 deviation = math.sqrt(max(squares[c], 0.0) / count[c])
                 terms[seed, 0, c] = mean[c]
                 terms[seed, 1, c] = 1 / deviation if deviation > 1e-7 * abs(mean[c]) + 1e-30 else 0
+            else:
+                flags, lit = flags + width, lit + mean[c] * width
+        factor = min(math.sqrt(flags / max(lit, 1.0)), CLIP)
+        for c in range(channels):
+            if not graded[c]:
+                terms[seed, 1, c] = factor
 
 
 @njit(cache=True)
@@ -78,7 +85,8 @@ class ObservationScaler:
     """A network's input is `clip((observation - shift) * factor)`, with one shift and factor for each channel.
 
     Each number of a vector is a channel. If the scaler `adapts`, they standardise every channel that has shown a value
-    other than 0 and 1. Flags and one-hot codes stay as they are, since a rare one would become very large.
+    other than 0 and 1. The rest are flags, such as a one-hot code, and a rare one would become very large. So they
+    share one factor, which brings their mean square to 1, and zero stays zero.
     """
 
     def __init__(self, seeds: int, channels: int, adapts: bool, factor: float = 1.0) -> None:

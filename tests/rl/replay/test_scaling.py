@@ -28,6 +28,12 @@ def test_numbers_are_standardised_but_flags_are_not():
     assert scaled(scaler, rows * 1e6)[0, 0] == CLIP
 
 
+@pytest.mark.parametrize(("states", "factor"), [(16, 4), (400, CLIP)])
+def test_a_one_hot_code_gets_a_mean_square_of_one(states, factor):
+    rows = np.eye(states, dtype=np.float32)
+    np.testing.assert_allclose(scaled(fitted(rows[:5], states), rows), factor * rows, rtol=1e-6)
+
+
 def test_an_image_has_one_mean_and_deviation_for_each_channel():
     images = np.random.default_rng(0).integers([[[5]], [[256]]], size=(50, 2, 3, 3)).astype(np.uint8)
     rows = images.reshape(50, -1)
