@@ -48,6 +48,13 @@ def eager_update(learner: Learner) -> Callable[[], object]:
     return update
 
 
+def replays(learner: Learner) -> Callable[[], object]:
+    """One update of every seed, as the graphs of their gradients and the graph of the optimizer."""
+    calls = [*learner.agent.updates, learner.agent.optimizer.graphed]
+    graphs = [recorded.graph for call in calls for recorded in call.graphs.values()]
+    return lambda: [graph.replay() for graph in graphs]
+
+
 def breakout(seeds: int) -> Learner:
     settings = load_spec("sprague").config({"env": "ALE/Breakout-v5", "lr": 0.0002, "rms_decay": 0.99, "gamma": 0.95})
     learner = Learner(
@@ -67,8 +74,9 @@ def main() -> None:
     for seeds in (1, 8):
         learner = breakout(seeds)
         eager = microseconds(eager_update(learner if seeds == 1 else breakout(1)), 200)
-        graph = microseconds(learner.agent.update.graph.replay, 200) / seeds
+        graph = microseconds(replays(learner), 200) / seeds
         fed = microseconds(learner._learn, 200) / seeds
+        learner.owed = 0  # those updates were not due
         loop = microseconds(lambda learner=learner: learner.advance(learner.position + 100), 2) / 100 / seeds
         print(f"| {seeds} | {eager:,.0f} | {graph:,.0f} | {eager / graph:.1f}x | {fed:,.0f} | {loop:,.0f} |")
 

@@ -1,13 +1,16 @@
-"""`qsweep eval`, `qsweep play` and the Python API, on real sweeps."""
+"""`qsweep eval`, `qsweep play`, `qsweep export` and the Python API, on real sweeps."""
 
 import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium
 import numpy as np
+import onnxruntime
 import pytest
+import torch
 from PIL import Image
 from typer.testing import CliRunner
 
@@ -28,7 +31,14 @@ def learned(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def two_games(tmp_path_factory):
-    settings = ["env=cartpole,acrobot", "model=DQN,Random", "observation=state", "updates=5", "episodes=2"]
+    settings = [
+        "recipe=paper",
+        "env=cartpole,acrobot",
+        "model=DQN,Random",
+        "observation=state",
+        "updates=5",
+        "episodes=2",
+    ]
     spec = load_spec({}, [*settings, "max_episode_steps=30"], seeds=1)
     return run_in_process(spec, tmp_path_factory.mktemp("two"), quiet=True).location
 
@@ -111,6 +121,34 @@ def test_a_policy_stands_alone_and_a_damaged_one_is_named(learned, tmp_path):
         command("eval", copy)
 
 
+@pytest.mark.parametrize(("name", "file"), [("play", "mine.gif"), ("export", "mine.onnx")])
+def test_a_file_that_qsweep_did_not_write_is_kept(learned, tmp_path, name, file):
+    (out := tmp_path / file).write_text("precious")
+    with pytest.raises(FileExistsError, match="is kept"):
+        command(name, learned, "--out", out)
+    assert out.read_text() == "precious"
+
+
+def test_a_policy_of_format_1_is_exported(tmp_path):
+    shutil.unpack_archive(Path(__file__).parent / "format-1.zip", stored := tmp_path / "stored")
+    assert "of uint8" in command("export", stored, "--out", out := tmp_path / "policy.onnx")
+    policy, session = qsweep.load_policy(stored), onnxruntime.InferenceSession(out)
+    frames = [np.zeros((80, 80), np.uint8)] * (policy.window - 1) + [np.eye(80, dtype=np.uint8)[::-1] * 255]
+    actions, q = session.run(None, {"states": np.array([frames])})
+    assert actions.tolist() == [[policy.act(frame) for frame in frames][-1]]
+    assert q[0] == pytest.approx([1.4296676, 9.490927], rel=1e-4)  # as the code that stored it computed them
+    assert session.get_modelmeta().custom_metadata_map["env"] == policy.config.env
+    assert str(Path(qsweep.__file__).parent).encode() not in out.read_bytes()
+
+
+def test_a_policy_cannot_call_an_installed_function_as_its_wrapper(two_games, tmp_path):
+    saved = torch.load(next(Path(two_games).glob("trials/*/seed-0/policy.pt")))
+    saved["settings"]["wrappers"] = ["pprint:pprint"]
+    torch.save(saved, tmp_path / "policy.pt")
+    with pytest.raises(ValueError, match=r"pprint:pprint is no gymnasium\.Wrapper"):
+        command("eval", tmp_path / "policy.pt")
+
+
 GAME = '''
 import gymnasium as gym
 import numpy as np
@@ -146,7 +184,7 @@ class Lamp(gym.Env):
 gym.register("Lamp-v0", Lamp, max_episode_steps=STEPS)
 '''
 SPEC = """
-base: {env: "lamp:Lamp-v0", env_kwargs: {prize: 2},
+base: {recipe: paper, env: "lamp:Lamp-v0", env_kwargs: {prize: 2},
        model: DQN-PCA, pca_states: 100, layers: 16, batch_size: 16, gamma: 0}
 space: {observation: [pixels, frames, state]}
 """

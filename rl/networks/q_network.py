@@ -67,7 +67,7 @@ class QNetwork(nn.Module):
 
 def tensors_in(architecture: Architecture, row: Tensor) -> dict[str, Tensor]:
     """Each tensor of a `QNetwork`, by its name there, as a view of a flat row."""
-    found = {}
+    found: dict[str, Tensor] = {}
     for name, (view,) in views(architecture, row[None]).items():
         layer, _, part = name.partition(".")
         kind = layer.rstrip("0123456789")

@@ -12,12 +12,14 @@ from qsweep.rl.networks.compiled.stem import Mode
 
 _compiled = njit(cache=True, no_cfunc_wrapper=True, error_model="numpy")
 _summing = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", fastmath={"reassoc", "contract"})
-_MOST_WEIGHTS = 100_000
+# The BLAS rounds otherwise, so the limit under the paper's recipe stays where that recipe's results were made.
+_MOST_WEIGHTS = {"paper": 100_000, "modern": 300_000}
 
 
 def fits_cache(architecture: Architecture) -> bool:
-    """A larger layer outgrows a core's cache. A BLAS is then up to twice as fast, and its call no longer counts."""
-    return all(inputs * outputs <= _MOST_WEIGHTS for inputs, outputs in pairwise(architecture.widths))
+    """A larger layer outgrows a core's cache. A BLAS can then be twice as fast, and its call no longer counts."""
+    most = _MOST_WEIGHTS[architecture.config.recipe]
+    return all(inputs * outputs <= most for inputs, outputs in pairwise(architecture.widths))
 
 
 class CompiledLayers:
