@@ -16,7 +16,10 @@ from benchmarks.machine import hardware, print_table
 from qsweep.rl.games.settings import COMPILED_GAMES
 from qsweep.sweeps.spec.schema import load_spec
 from qsweep.sweeps.spec.space import config_id, grid
-from qsweep.sweeps.store.directory import COLUMNS, FORMAT, MANIFEST, run_folder, to_json
+from qsweep.sweeps.store.directory import FORMAT, MANIFEST, run_folder
+from qsweep.sweeps.store.logs import checksum, header
+from qsweep.sweeps.store.records import to_json
+from qsweep.sweeps.store.versions import versions
 
 SEEDS = 5
 EPISODES = 2000
@@ -32,13 +35,14 @@ def write_sweep(out: Path, runs: int) -> None:
         "loss": ["Huber", "MSE"],
         "n_step": list(range(1, runs // (100 * SEEDS) + 1)),
     }
-    spec = load_spec({"name": f"runs-{runs}", "space": space, "seeds": SEEDS})
+    spec = load_spec({"name": f"runs-{runs}", "base": {"recipe": "paper"}, "space": space, "seeds": SEEDS})
     out.mkdir()
     (out / MANIFEST).write_bytes(to_json({"format": FORMAT, "name": spec.name, "spec": spec.model_dump(mode="json")}))
     rng = np.random.default_rng(0)
     updates = np.linspace(UPDATES / EPISODES, UPDATES, EPISODES).astype(int)
     starts = [f"{update}," for update in updates]
-    ends = [f"{value}.0,{value}\n" for value in range(1000)]
+    steps = [f"{4 * update}\n" for update in updates]
+    ends = [f"{value}.0,{value}," for value in range(1000)]
     for (order, config), seed in itertools.product(enumerate(grid(spec)), range(SEEDS)):
         folder = out / run_folder(config_id(config), seed)
         folder.mkdir(parents=True)
@@ -48,14 +52,29 @@ def write_sweep(out: Path, runs: int) -> None:
         curve = 15 + ceiling * (1 - np.exp(-updates * config.lr / 30))
         returns = np.clip(curve * rng.lognormal(0, 0.3, EPISODES), 8, 999).astype(int).tolist()
         lines = {
-            "episodes.csv": [start + ends[value] for start, value in zip(starts, returns, strict=True)],
+            "episodes.csv": [
+                start + ends[value] + step for start, value, step in zip(starts, returns, steps, strict=True)
+            ],
             "metrics.csv": [
-                f"{u},{q / 9:.5g},{q:.5g},0.05,0.001\n" for u, q in zip(updates[::20], curve[::20], strict=True)
+                f"{u},{q / 9:.5g},{q:.5g},0.05,0.001,{4 * u},300.0,5.0,5\n"
+                for u, q in zip(updates[::20], curve[::20], strict=True)
             ],
         }
-        for file, rows in lines.items():
-            (folder / file).write_text("".join([",".join(COLUMNS[file]), "\n", *rows]))
-        record = {"status": "finished", "phase": "search", "updates": UPDATES, "score": None, "cpu_seconds": 50.0}
+        files = {file: header(file) + "".join(rows).encode() for file, rows in lines.items()}
+        for file, content in files.items():
+            (folder / file).write_bytes(content)
+        record = {
+            "status": "finished",
+            "phase": "search",
+            "updates": UPDATES,
+            "steps": 4 * UPDATES,
+            "cpu_seconds": 50.0,
+        }
+        record |= {
+            "score": float(np.mean(returns[EPISODES // 2 :])),
+            "logs": {n: checksum(c) for n, c in files.items()},
+        }
+        record |= {"provenance": {"revision": 1, "code": {}, "versions": versions()}}
         (folder / "run.json").write_bytes(to_json(record | {"error": None}))
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from qsweep.analysis.results import load
 from qsweep.sweeps.runner import run_sweep
 from qsweep.sweeps.search.asha import replay
-from qsweep.sweeps.search.objective import mean_over_seeds, score
+from qsweep.sweeps.search.objective import Logs, mean_over_seeds, score
 from qsweep.sweeps.spec.schema import load_spec
 from qsweep.sweeps.store.directory import Directory, run_folder
 
@@ -55,14 +55,14 @@ class Curves:
             return -np.inf
         files = [self._out / run_folder(trial, seed) / "episodes.csv" for seed in runs]
         logs = [np.loadtxt(file, delimiter=",", skiprows=1, ndmin=2) for file in files]
-        return mean_over_seeds(score("second-half", log, np.empty((0, 3)), updates) for log in logs)
+        return mean_over_seeds(score("second-half", Logs(log[:, :3]), updates) for log in logs)
 
     def outcome(self, order: int, grace: int, reduction: int) -> tuple[float, float]:
         """ASHA's share of the updates, and the score of its winner."""
         trials = [(trial.id, UPDATES) for trial in self.trials]
         random.Random(order).shuffle(trials)
         history = replay(trials, self.score_at, grace, reduction)
-        reached = {trial: UPDATES if rungs[-1]["passed"] else rungs[-1]["updates"] for trial, rungs in history.items()}
+        reached = {trial: UPDATES if rungs[-1].passed else rungs[-1].position for trial, rungs in history.items()}
         finals = [self.score_at(trial, UPDATES) for trial, updates in reached.items() if updates == UPDATES]
         return sum(reached.values()) / (UPDATES * len(trials)), max(final for final in finals if final is not None)
 

@@ -7,10 +7,13 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.machine import hardware, print_table
 from qsweep.rl.config import Config
+from qsweep.rl.revision import REVISION
 from qsweep.rl.sampling import fit_basis
 from qsweep.rl.trainers import start
 from qsweep.sweeps.runner import CHECKPOINT_SECONDS
+from qsweep.sweeps.store.records import Provenance
 from qsweep.sweeps.store.storage import Folder
+from qsweep.sweeps.store.versions import versions
 from qsweep.sweeps.worker.checkpoints import Checkpoints
 
 SEEDS = 5
@@ -21,7 +24,10 @@ def row(model: str, env: str, storage: Folder) -> list[str]:
     config = Config(model=model, env=env, learning_starts=Config().replay_size)
     run = start(config, range(SEEDS), fit_basis(config) if config.kind.uses_pca else None)
     run.advance(1)
-    checkpoints, seconds = Checkpoints(storage, folder := f"{model}-{env}"), []
+    checkpoints, seconds = (
+        Checkpoints(storage, folder := f"{model}-{env}", Provenance(revision=REVISION, code={}, versions=versions())),
+        [],
+    )
     for position in range(5):
         started = time.perf_counter()
         checkpoints.save(position, run.save, {}, 0)

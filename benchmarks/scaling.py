@@ -25,7 +25,7 @@ from qsweep.cluster.node import Node, Plan, private_folder
 from qsweep.sweeps.driver.job_queue import JobQueue
 from qsweep.sweeps.runner import run_sweep
 from qsweep.sweeps.spec.schema import load_spec
-from qsweep.sweeps.worker.job import Job, Report
+from qsweep.sweeps.worker.job import Decision, Job, Report
 
 UPDATES = 30_000  # of each run in the quick start's grid, for `cores`: minutes, so that start-up is a small part
 # It sleeps, so that two cores can carry many workers. Its episodes last 10 steps.
@@ -65,7 +65,7 @@ def sampled(enough: Callable[[list[Sample]], bool] = lambda samples: False) -> I
     samples: list[Sample] = []
     accept, process = JobQueue.accept, psutil.Process()
 
-    def counting(queue: JobQueue, job: Job, report: Report) -> bool:
+    def counting(queue: JobQueue, job: Job, report: Report) -> Decision:
         queue.stopping = queue.stopping or enough(samples)
         if not queue.stopping:
             memory = process.memory_info().rss
@@ -98,7 +98,15 @@ def cores(folder: Path) -> None:
 
 
 def trials(folder: Path, count: int = 2000, parts: int = 4) -> None:
-    base = {"model": "DQN", "observation": "state", "layers": [4], "updates": 1, "batch_size": 2, "replay_size": 100}
+    base = {
+        "recipe": "paper",
+        "model": "DQN",
+        "observation": "state",
+        "layers": [4],
+        "updates": 1,
+        "batch_size": 2,
+        "replay_size": 100,
+    }
     spec = load_spec({"base": base, "space": {"lr": [(i + 1) * 1e-6 for i in range(count)]}, "seeds": 1})
     with sampled() as samples:
         run_sweep(spec, folder / "sweep", "local", quiet=True)

@@ -28,6 +28,7 @@ def run(
     out: str | os.PathLike[str] | None = None,
     address: str | None = None,
     quiet: bool = False,
+    same_code: bool = False,
     **settings: Any,
 ) -> "Results":
     """Run a sweep, or go on with it, as `qsweep run` does. Warns if some trials failed.
@@ -39,7 +40,9 @@ def run(
     from qsweep.sweeps.spec.schema import load_spec
 
     written = [f"{name}={json.dumps(value, default=_listed, ensure_ascii=False)}" for name, value in settings.items()]
-    outcome = run_sweep(load_spec(spec, [*overrides, *written]), out and os.fspath(out), address, quiet=quiet)
+    outcome = run_sweep(
+        load_spec(spec, [*overrides, *written]), out and os.fspath(out), address, quiet=quiet, same_code=same_code
+    )
     if outcome.interrupted:
         raise KeyboardInterrupt(f"the sweep in {outcome.location} was stopped. The same call goes on with it")
     if outcome.failed:

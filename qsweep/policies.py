@@ -20,8 +20,8 @@ from qsweep.analysis.results import Results, load
 from qsweep.analysis.statistics import interval
 from qsweep.rl.games.catalog import describe, is_compiled
 from qsweep.rl.imports import import_attribute
-from qsweep.sweeps.spec.user_code import use_games
-from qsweep.sweeps.store.storage import open_storage
+from qsweep.sweeps.spec.user_code import modules_named, use_code
+from qsweep.sweeps.store.locations import open_storage
 
 if TYPE_CHECKING:
     from qsweep.rl.policy import Policy
@@ -52,7 +52,7 @@ def _module(name: str) -> str:
 
 
 def _find_code(names: list[str], folder: Path, sweep: str | None) -> None:
-    use_games(folder, names, Path(sweep) if sweep else None)
+    use_code(folder, modules_named(names), Path(sweep) if sweep else None)
     for name in names:
         if _module(name) not in sys.modules and find_spec(_module(name)) is None:
             raise ValueError(f"{name!r} needs the module {_module(name)!r}. Name its folder with --code or --games")

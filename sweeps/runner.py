@@ -10,28 +10,32 @@ from pathlib import Path
 from typing import NamedTuple
 
 from qsweep.cluster.connection import connect
-from qsweep.sweeps.driver.estimate import plan
-from qsweep.sweeps.driver.extension import check_directory, choose_directory, write_manifest
+from qsweep.sweeps.driver import destination
+from qsweep.sweeps.driver.estimate import Estimate, estimate
 from qsweep.sweeps.driver.job_queue import JobQueue
 from qsweep.sweeps.driver.progress import Progress
 from qsweep.sweeps.spec.schema import Spec, load_spec
-from qsweep.sweeps.spec.user_code import use_games
+from qsweep.sweeps.spec.space import probes
 from qsweep.sweeps.store.directory import Directory
 from qsweep.sweeps.store.lock import locked, probe
+from qsweep.sweeps.store.migration import upgraded_manifest
 from qsweep.sweeps.store.recorder import Recorder
 from qsweep.sweeps.store.storage import StorageError
 from qsweep.sweeps.wording import counted
-from qsweep.sweeps.worker.job import WorkerOptions
+from qsweep.sweeps.worker.job import Decision, WorkerOptions
+from qsweep.sweeps.worker.user_setup import UserSetup
 
 CHECKPOINT_SECONDS = 45.0
 
-Engine = Callable[[JobQueue, WorkerOptions, str, Progress], None]
+Location = str | os.PathLike[str] | None
+Engine = Callable[[JobQueue, WorkerOptions, destination.Destination, str, Progress], None]
 
 
 class SweepExit(NamedTuple):
     location: str
     failed: int  # trials
     interrupted: int  # the signal that stopped the sweep, or 0
+    code_folder: Path  # where the user's own modules lie
 
 
 def runs_here(address: str | None) -> bool:
@@ -39,41 +43,59 @@ def runs_here(address: str | None) -> bool:
 
 
 def run_sweep(
-    spec: Spec, out: str | os.PathLike[str] | None = None, address: str | None = None, *, quiet: bool = False
+    spec: Spec, out: Location = None, address: str | None = None, *, quiet: bool = False, same_code: bool = False
 ) -> SweepExit:
-    """Run what the directory lacks of the sweep. Without `out`, it is under runs/."""
-    return _run(spec, out, partial(_on_ray, address), runs_here(address), quiet)
+    """Run what the directory lacks of the sweep. Without `out`, it is under runs/.
+
+    `same_code`: what was edited in the user's own code since the directory's runs cannot change any result.
+    """
+    return _run(spec, out, partial(_on_ray, address), runs_here(address), quiet, same_code)
 
 
-def resume_sweep(location: str, address: str | None = None, *, quiet: bool = False) -> SweepExit:
-    return run_sweep(load_spec(Directory(location).manifest()["spec"]), location, address, quiet=quiet)
-
-
-def run_in_process(spec: Spec, out: str | os.PathLike[str] | None = None, *, quiet: bool = False) -> SweepExit:
+def run_in_process(spec: Spec, out: Location = None, *, quiet: bool = False, same_code: bool = False) -> SweepExit:
     """The same without Ray, one job after another."""
-    return _run(spec, out, _in_process, True, quiet)
+    return _run(spec, out, _in_process, True, quiet, same_code)
 
 
-def _run(spec: Spec, out: str | os.PathLike[str] | None, engine: Engine, here: bool, quiet: bool) -> SweepExit:
-    directory = choose_directory(spec, None if out is None else os.fspath(out))
-    storage, progress = directory.storage, Progress(quiet)
-    use_games(spec.folder, spec.envs, None if storage.remote else Path(storage.location))
-    plan(spec, here=here)
+def stored_spec(location: str, folder: Path | None = None) -> Spec:
+    """The spec of a sweep directory, whose own code is looked for in `folder`."""
+    spec = upgraded_manifest(Directory(location).manifest())["spec"]
+    return load_spec(spec | {"folder": folder and str(folder)})  # never where the directory says
+
+
+def prepare(spec: Spec, out: Location, here: bool, same_code: bool) -> tuple[destination.Destination, Estimate]:
+    """Where the sweep goes, and the work that is left there. Makes every refusal that it can, and writes nothing."""
+    chosen = destination.choose(spec, None if out is None else os.fspath(out), same_code)
+    return chosen, estimate(chosen.spec, chosen.trials, chosen.held.get("spec", {}).get("space", ()), here=here)
+
+
+def user_setup(chosen: destination.Destination) -> UserSetup:
+    return UserSetup.of(chosen.spec.code_folder, chosen.spec.modules, probes(chosen.spec), chosen.code.snapshot)
+
+
+def _run(spec: Spec, out: Location, engine: Engine, here: bool, quiet: bool, same_code: bool) -> SweepExit:
+    chosen, work = prepare(spec, out, here, same_code)
+    spec, directory, progress = chosen.spec, chosen.directory, Progress(quiet)
+    storage, notes = directory.storage, chosen.notes + work.notes
     options = WorkerOptions(storage.location, spec.objective.measure, spec.resources.cpus, _checkpoint_seconds())
     signals: list[int] = []
     with locked(storage, progress.note) as lock:
-        check_directory(spec, directory)  # another driver may have been here since
+        chosen = destination.check(
+            spec, directory, same_code, chosen.code.snapshot
+        )  # another driver may have been here
+        chosen.migrate()
         recorder = Recorder(storage, lock.guard)
         try:
-            queue = JobQueue(spec, directory, recorder)
-            write_manifest(spec, directory, queue.planned)
+            queue = JobQueue(spec, chosen.code, directory, recorder)
+            chosen.write_manifest(queue.planned)
             with _stopping_on_signals(queue, signals):
-                progress.note(_opening(queue, storage.location))
                 queue.begin()
+                trains = [] if queue.finished else [f"Trains {line}" for line in work.descriptions()]
+                progress.note("\n".join([_opening(queue, storage.location), *notes, *trains]))
                 if not queue.finished:
                     with progress.showing(queue):
                         try:
-                            engine(queue, options, lock.token, progress)
+                            engine(queue, options, chosen, lock.token, progress)
                         finally:
                             queue.suspend()
                 recorder.close()
@@ -83,27 +105,39 @@ def _run(spec: Spec, out: str | os.PathLike[str] | None, engine: Engine, here: b
             raise StorageError(f"{queue.error}. The sweep has stopped; `qsweep resume` goes on from its checkpoints")
         if queue.error:
             raise queue.error
-        write_manifest(spec, directory, queue.planned)  # TPE may have run out of points
+        chosen.write_manifest(queue.planned)  # TPE may have run out of points
     failed = len({trial.id for trial, _ in queue.failures})
-    return SweepExit(storage.location, failed, signals[0] if signals and not queue.finished else 0)
+    return SweepExit(storage.location, failed, signals[0] if signals and not queue.finished else 0, spec.code_folder)
 
 
-def _on_ray(address: str | None, queue: JobQueue, options: WorkerOptions, token: str, progress: Progress) -> None:
+def _on_ray(
+    address: str | None,
+    queue: JobQueue,
+    options: WorkerOptions,
+    chosen: destination.Destination,
+    token: str,
+    progress: Progress,
+) -> None:
+    user = user_setup(chosen)
     with connect(address) as cluster:
         from qsweep.cluster.preflight import Preflight
         from qsweep.sweeps.tune.adapter import run_on_tune
 
         checks = Preflight(cluster, partial(probe, options.location, token), progress.note)
-        run_on_tune(queue, options, cluster, checks, progress.show)
+        run_on_tune(queue, options, user, cluster, checks, progress.show)
 
 
-def _in_process(queue: JobQueue, options: WorkerOptions, token: str, progress: Progress) -> None:
+def _in_process(
+    queue: JobQueue, options: WorkerOptions, chosen: destination.Destination, token: str, progress: Progress
+) -> None:
     from qsweep.sweeps.worker.training import Training
 
     while job := queue.next_job(cores=1):
         training = Training(job, options)
-        while queue.accept(job, training.step()):
+        while (decision := queue.accept(job, training.step())) == Decision.GO_ON:
             progress.show()
+        if decision == Decision.SAVE_AND_STOP:
+            training.save()
         training.close()
 
 
@@ -125,7 +159,7 @@ def _checkpoint_seconds() -> float:
 
 @contextmanager
 def _stopping_on_signals(queue: JobQueue, signals: list[int]) -> Iterator[None]:
-    """SIGINT and SIGTERM stop the sweep at a checkpoint. A second Ctrl-C does not wait for that."""
+    """SIGINT, SIGTERM and SIGHUP stop the sweep at a checkpoint. A second Ctrl-C does not wait for that."""
 
     def stop(number: int, frame: object) -> None:
         if signals and number == signal.SIGINT:
@@ -133,8 +167,11 @@ def _stopping_on_signals(queue: JobQueue, signals: list[int]) -> Iterator[None]:
         signals.append(number)
         queue.stopping = True
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, stop) for number in numbers}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        numbers.append(signal.SIGHUP)
+    in_main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, stop) for number in numbers if in_main}
     try:
         yield
     finally:

@@ -1,5 +1,7 @@
 """Pieces of the text that users read."""
 
+from datetime import timedelta
+
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
@@ -12,3 +14,7 @@ def printable(text: str) -> str:
 
 def printable_lines(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
+
+
+def clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(min(seconds, 1e10))))

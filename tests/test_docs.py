@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from qsweep.rl.config import Config
-from qsweep.sweeps.driver.estimate import plan
+from qsweep.sweeps.driver.estimate import estimate
 from qsweep.sweeps.spec.preset_files import PRESETS
 from qsweep.sweeps.spec.schema import load_spec
 from qsweep.sweeps.spec.space import probes
@@ -42,7 +42,7 @@ def test_every_setting_is_listed_with_its_defaults_and_meaning():
 def test_every_preset_is_listed_with_its_size():
     listed = {cells[1].strip(" `"): cells[2].strip() for cells in (row.split("|") for row in rows("spec.md"))}
     assert {name: listed.get(name) for name in PRESETS} == {
-        name: str(plan(load_spec(name), here=False).configurations) for name in PRESETS
+        name: str(estimate(load_spec(name), here=False).configurations) for name in PRESETS
     }
 
 

@@ -167,15 +167,15 @@ def _pack(source: str, overrides: list[str] | None, seeds: int | None, out: str 
     import yaml
 
     from qsweep.cluster.parcel import SPEC_FILE, Parcel
-    from qsweep.sweeps.driver.estimate import plan
+    from qsweep.sweeps.driver.estimate import estimate
     from qsweep.sweeps.spec.schema import load_spec
-    from qsweep.sweeps.spec.user_code import game_files
-    from qsweep.sweeps.store.storage import open_storage
+    from qsweep.sweeps.spec.user_code import files_to_send
+    from qsweep.sweeps.store.locations import open_storage
 
     spec = load_spec(source, overrides or [], seeds)
-    trial_bytes = plan(spec, here=False).trial_bytes
+    trial_bytes = estimate(spec, here=False).trial_bytes
     text = yaml.safe_dump(spec.model_dump(mode="json"), sort_keys=False, allow_unicode=True, default_flow_style=None)
-    files = {SPEC_FILE: text.encode()} | game_files(spec.folder, spec.envs)
+    files = {SPEC_FILE: text.encode()} | files_to_send(spec.code_folder, spec.modules)
     return Parcel(spec.name, open_storage(out or f"runs/{spec.name}").location, files, spec.resources.cpus, trial_bytes)
 
 

@@ -26,11 +26,12 @@ def pca(
     from qsweep.analysis.output import check_output, write_output
     from qsweep.rl.games.catalog import describe
     from qsweep.sweeps.spec.schema import load_spec
-    from qsweep.sweeps.spec.user_code import use_games
+    from qsweep.sweeps.spec.user_code import use_code
 
     spec = load_spec({"name": "pca", "base": {"env": env}}, overrides or [])
     if spec.space:
         raise ValueError(f"pca fits one basis: give {next(iter(spec.space))} one value")
+    use_code(spec.code_folder, spec.modules)
     config = spec.config({})
     if not config.kind.uses_pca:
         raise ValueError(f"model {config.model} has no PCA basis. Use a PCA model, with observation pixels or frames")
@@ -38,7 +39,6 @@ def pca(
     if out.suffix.lower() not in _FORMATS or out.is_dir():
         raise ValueError(f"--out {out} must be a file that ends in {', '.join(_FORMATS)}")
     check_output(out)
-    use_games(spec.folder, spec.envs)
     describe(config)
     out.expanduser().parent.mkdir(parents=True, exist_ok=True)
 

@@ -81,8 +81,11 @@ def report(
     metric: Metric = None,
 ) -> None:
     """Write a report as one HTML file that opens offline."""
+    from qsweep.analysis.output import check_output
     from qsweep.analysis.report.page import write_report
 
+    if out.suffix.lower() == ".html":
+        check_output(out)  # before the directories are read
     print(write_report(_study(directories, metric, where, window), out, figures))
 
 

@@ -2,14 +2,16 @@
 
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from qsweep.sweeps.wording import counted
+from qsweep.sweeps.wording import counted, printable
 
 if TYPE_CHECKING:
     from qsweep.sweeps.runner import SweepExit
+    from qsweep.sweeps.spec.schema import Spec
 
 app = typer.Typer()
 
@@ -25,6 +27,12 @@ Address = Annotated[
     str | None,
     typer.Option(metavar="ADDR", help="A Ray cluster's HOST:PORT, or auto. By default RAY_ADDRESS, or this machine."),
 ]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Check everything, and show what would train and for how long.")
+]
+SameCode = Annotated[
+    bool, typer.Option("--same-code", help="Your edits to your own code cannot change the results that are there.")
+]
 
 
 @app.command()
@@ -34,30 +42,44 @@ def run(
     out: Out = None,
     seeds: Seeds = None,
     address: Address = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the spec and show its size.")] = False,
+    dry_run: DryRun = False,
+    same_code: SameCode = False,
 ) -> None:
     """Run a sweep. Run again, it does only what is unfinished or new."""
-    from qsweep.sweeps.driver.estimate import plan
     from qsweep.sweeps.runner import run_sweep, runs_here
     from qsweep.sweeps.spec.schema import load_spec
 
     loaded = load_spec(spec, overrides or (), seeds)
     if dry_run:
-        print(plan(loaded, here=runs_here(address)))
+        _dry_run(loaded, out, runs_here(address), same_code)
     else:
-        _conclude(run_sweep(loaded, out, address))
+        _conclude(run_sweep(loaded, out, address, same_code=same_code))
 
 
 @app.command()
-def resume(directory: Directory, address: Address = None) -> None:
-    """Go on with a sweep that was stopped, and retry its failed trials."""
-    from qsweep.sweeps.runner import resume_sweep
+def resume(
+    directory: Directory,
+    address: Address = None,
+    code: Annotated[
+        Path | None,
+        typer.Option("--code", "--games", metavar="FOLDER", help="Where your own code lies; by default here."),
+    ] = None,
+    same_code: SameCode = False,
+) -> None:
+    """Go on with a sweep that was stopped, and train its failed and damaged runs again."""
+    from qsweep.sweeps.runner import run_sweep, stored_spec
 
-    _conclude(resume_sweep(directory, address))
+    _conclude(run_sweep(stored_spec(directory, code), directory, address, same_code=same_code))
 
 
 @app.command()
-def train(overrides: Overrides = None, seeds: Seeds = None, out: Out = None) -> None:
+def train(
+    overrides: Overrides = None,
+    seeds: Seeds = None,
+    out: Out = None,
+    dry_run: DryRun = False,
+    same_code: SameCode = False,
+) -> None:
     """Train one configuration in this process, without Ray. One seed by default."""
     from qsweep.sweeps.runner import run_in_process
     from qsweep.sweeps.spec.schema import load_spec
@@ -65,7 +87,10 @@ def train(overrides: Overrides = None, seeds: Seeds = None, out: Out = None) -> 
     spec = load_spec({"name": "train", "seeds": 1}, overrides or (), seeds)
     if spec.search.samples or any(len(values) > 1 for values in spec.space.values()):
         raise ValueError("train takes one value for each setting. For several, use: qsweep run SPEC KEY=A,B")
-    _conclude(run_in_process(spec, out))
+    if dry_run:
+        _dry_run(spec, out, True, same_code, cores=1)
+    else:
+        _conclude(run_in_process(spec, out, same_code=same_code))
 
 
 @app.command()
@@ -88,13 +113,28 @@ def board(
         serve_board(directory, port, lambda url: print(f"TensorBoard is at {url} (Ctrl-C ends it)", flush=True))
 
 
+def _dry_run(spec: "Spec", out: str | None, here: bool, same_code: bool, cores: int | None = None) -> None:
+    from qsweep.sweeps.driver.timing import duration
+    from qsweep.sweeps.runner import prepare, user_setup
+
+    chosen, work = prepare(spec, out, here, same_code)
+    print(work, f"{'directory:':<16}{printable(chosen.directory.storage.location)}", sep="\n")
+    for note in chosen.notes + work.notes:
+        print(f"{'note:':<16}{printable(note)}")
+    sys.stdout.flush()  # the timing takes some seconds
+    if time := duration(work, user_setup(chosen), cores, here):
+        print(f"{'time:':<16}{time}")
+
+
 def _conclude(outcome: "SweepExit") -> None:
     """Print the table. The exit code is 1 if a trial failed, and 128 + the signal if one stopped the sweep."""
     import shlex
 
     again = f"qsweep resume {shlex.quote(outcome.location)}"
+    again += f" --code {shlex.quote(str(outcome.code_folder))}" * (outcome.code_folder != Path.cwd())
     if outcome.interrupted:
-        print(f"Stopped. To go on: {again}", file=sys.stderr)
+        with suppress(OSError):  # after SIGHUP there is no terminal
+            print(f"Stopped. To go on: {again}", file=sys.stderr)
         raise typer.Exit(128 + outcome.interrupted)
     from qsweep.analysis.results import load
 

@@ -1,5 +1,7 @@
 """What a spec will cost, and every refusal that needs no Ray."""
 
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,67 +11,154 @@ from qsweep.rl.config import Config
 from qsweep.rl.devices import check_device
 from qsweep.rl.footprint import trial_bytes
 from qsweep.rl.games.catalog import describe
+from qsweep.rl.summary import summary
+from qsweep.sweeps.driver.history import rules_of, stored_trial
+from qsweep.sweeps.search import ranking
+from qsweep.sweeps.search.trial import Trial
+from qsweep.sweeps.spec import effects
+from qsweep.sweeps.spec.nested import is_part, value_of
 from qsweep.sweeps.spec.schema import Spec
-from qsweep.sweeps.spec.space import probes, walk_grid
-from qsweep.sweeps.spec.user_code import use_games
+from qsweep.sweeps.spec.space import config_id, probes, walk_grid
+from qsweep.sweeps.spec.user_code import use_code
+from qsweep.sweeps.store.records import TrialRecord
+from qsweep.sweeps.wording import counted, printable
+
+_MOST_DESCRIBED = 6
+
+Kind = tuple[str, str]
+"""An environment and a model. Configurations of one kind train at about the same rate."""
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """For a sampled search, `updates` and `trial_bytes` are upper bounds."""
+    """Of the work that is left. For a sampled search, `updates`, `steps` and `trial_bytes` are upper bounds."""
 
     spec: Spec
-    configurations: int
-    updates: int  # over all seeds, before any pruning or confirming
+    configurations: int  # that have runs left
+    runs: int  # before any pruning or confirming
+    done: int  # runs that the directory already has
+    updates: int
+    steps: Counter[Kind]
+    confirm_steps: Counter[Kind]
     trial_bytes: int  # of the largest trial
-
-    @property
-    def runs(self) -> int:
-        return self.configurations * self.spec.seeds
+    kinds: dict[Kind, Config]  # an example of each
+    notes: list[str]  # for the user, before anything trains
 
     def __str__(self) -> str:
         spec = self.spec
         bound = "at most " if spec.search.samples or spec.scheduler else ""
-        rows = {
-            "sweep": spec.name,
-            "search": spec.search.method + (" with ASHA" if spec.scheduler else ""),
-            "objective": spec.objective.measure,
-            "environments": ", ".join(spec.envs),
-            "configurations": f"{self.configurations:,}",
-            "runs": f"{self.runs:,} ({spec.seeds} a configuration)",
-            "updates": f"{bound}{self.updates:,}",
-            "memory": f"{_size(self.trial_bytes)} for the largest trial",
-        }
+        runs = f"{self.runs:,} ({spec.seeds} a configuration)"
+        rows = [
+            ("sweep", spec.name),
+            ("search", spec.search.method + (" with ASHA" if spec.scheduler else "")),
+            ("objective", spec.objective.measure),
+            ("environments", ", ".join(spec.envs)),
+            *(("trains", line) for line in self.descriptions()),
+            ("configurations", f"{self.configurations:,}"),
+            ("runs", f"{self.runs:,} new, beside {self.done:,} that are done" if self.done else runs),
+            ("steps", f"{bound}{self.steps.total():,}"),
+            ("updates", f"{bound}{self.updates:,}"),
+            ("memory", f"{_size(self.trial_bytes)} for the largest trial"),
+        ]
         if spec.confirm:
-            rows["confirm"] = f"the best {spec.confirm.top} of each environment, on {spec.confirm.seeds} fresh seeds"
-        return "\n".join(f"{name + ':':<16}{value}" for name, value in rows.items())
+            rows.append(
+                ("confirm", f"the best {spec.confirm.top} of each environment, on {spec.confirm.seeds} fresh seeds")
+            )
+        return "\n".join(f"{name + ':':<16}{printable(value)}" for name, value in rows)
+
+    def descriptions(self) -> list[str]:
+        """What will train on what."""
+        shown = list(self.kinds.values())[:_MOST_DESCRIBED]
+        lines = [summary(config) + (f", by {config.path}" if config.kind.learns else "") for config in shown]
+        more = len(self.kinds) - len(lines)
+        return lines + [f"and {counted(more, 'more pair')} of a model and a game"] * bool(more)
 
 
-def plan(spec: Spec, *, here: bool = True) -> Estimate:
-    """Check `spec` and count its work. `here`: trials run on this machine, so its memory and devices must do."""
-    use_games(spec.folder, spec.envs)
+def estimate(
+    spec: Spec, stored: Sequence[TrialRecord] = (), held: Collection[str] = (), *, here: bool = True
+) -> Estimate:
+    """Check `spec`, and count the work that its `stored` trials leave. `held` names what their spec swept.
+
+    `here`: trials run on this machine, so its memory and devices must do.
+    """
+    use_code(spec.code_folder, spec.modules)
     memory = _memory() if here else None
     sizes: dict[str, int] = {}
 
-    def check(config: Config) -> int:
+    def checked(config: Config) -> Config:
         # A rate or a probability changes no array's size, and large grids are mostly made of those.
-        values = (getattr(config, name) for name in spec.space)
+        values = (value_of(config.settings, name) if is_part(name) else getattr(config, name) for name in spec.space)
         shape = repr([bool(value) if isinstance(value, float) else value for value in values])
         if shape not in sizes:
             sizes[shape] = _fitting_size(config, spec.seeds, memory)
-        return config.updates if config.kind.learns else 0
+        return config
 
     # The corners first: they find nearly every fault without a walk through a large grid.
-    corners = probes(spec)
-    longest = max(map(check, corners))
+    corners = list(map(checked, probes(spec)))
+    effects.check_swept(spec, corners, held)
     if here:
         for config in {config.device: config for config in corners}.values():
             check_device(config)
-    if spec.search.samples:
-        lengths = [longest] * (spec.search.samples * len(spec.envs))
+    longest = {config.env: config for config in sorted(corners, key=_length)}
+    trials = [stored_trial(spec, record) for record in stored]
+    left = [(trial.config, len(seeds)) for trial in trials if (seeds := trial.unfinished("search"))]
+    if samples := spec.search.samples:
+        drawn = Counter(trial.env for trial in trials)
+        left += [(config, spec.seeds) for env, config in longest.items() for _ in range(samples - drawn[env])]
     else:
-        lengths = list(map(check, walk_grid(spec)))
-    return Estimate(spec, len(lengths), sum(lengths) * spec.seeds, max(sizes.values()))
+        ids = {trial.id for trial in trials}
+        new = (config for config in walk_grid(spec) if not ids or config_id(config, spec.space) not in ids)
+        left += [(checked(config), spec.seeds) for config in new]
+
+    kinds = {(config.env, config.model): config for config in reversed(corners)}
+    return Estimate(
+        spec,
+        configurations=len(left),
+        runs=sum(seeds for _, seeds in left),
+        done=sum(len(trial.search) - len(trial.unfinished("search")) for trial in trials),
+        updates=sum(config.total_updates * seeds for config, seeds in left if config.kind.learns),
+        steps=_steps(left),
+        confirm_steps=_steps(_confirmation(spec, trials, longest, searching=bool(left))),
+        trial_bytes=max(sizes.values()),
+        kinds=dict(sorted(kinds.items(), key=lambda item: spec.envs.index(item[0][0]))),
+        notes=effects.unused(spec, corners) + _remarks(corners),
+    )
+
+
+def _confirmation(
+    spec: Spec, trials: list[Trial], longest: dict[str, Config], searching: bool
+) -> Iterator[tuple[Config, int]]:
+    """For each environment, a configuration and how many fresh seeds are left to train."""
+    rules = rules_of(spec)
+    for env, config in longest.items():
+        if searching:
+            yield config, rules.confirm_top * rules.confirm_seeds
+            continue
+        for trial in ranking.candidates([trial for trial in trials if trial.env == env], rules.confirm_top):
+            trial.expect(rules, "confirm")
+            yield trial.config, len(trial.unfinished("confirm"))
+
+
+def _remarks(corners: list[Config]) -> list[str]:
+    """From trying out the games, and any network or loss of the user's."""
+    remarks = [f"{config.env}: {remark}" for config in corners for remark in describe(config).remarks]
+    own = {(c.env, c.network, c.loss, *c.params): c for c in corners if c.kind.learns and (c.network or ":" in c.loss)}
+    if own:
+        from qsweep.rl.agents.check import check_agent  # it loads torch
+
+        remarks += [remark for config in own.values() for remark in check_agent(config)]
+    return list(dict.fromkeys(remarks))
+
+
+def _length(config: Config) -> int:
+    return config.total_steps if config.kind.learns else 0
+
+
+def _steps(runs: Iterable[tuple[Config, int]]) -> Counter[Kind]:
+    steps = Counter[Kind]()
+    for config, seeds in runs:
+        steps[config.env, config.model] += _length(config) * seeds
+    return steps
 
 
 def _fitting_size(config: Config, seeds: int, memory: int | None) -> int:

@@ -1,4 +1,4 @@
-"""The driver's decisions: which job is next, whether a job goes on, and what is recorded. It knows nothing of Ray.
+"""The driver's jobs: which is next, whether one goes on, and what is recorded of it. It knows nothing of Ray.
 
 All of its state is read from the directory when it starts, so to resume a sweep is to make a new queue.
 """
@@ -6,53 +6,30 @@ All of its state is read from the directory when it starts, so to resume a sweep
 import math
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from qsweep.sweeps.driver import winners
-from qsweep.sweeps.driver.division import basis_id, confirm_seeds, divide, unfinished
-from qsweep.sweeps.driver.trial import FINAL, TrialState
-from qsweep.sweeps.search.asha import RungScores
-from qsweep.sweeps.search.samplers import Sampler, samplers
+from qsweep.sweeps.driver import history
+from qsweep.sweeps.driver.division import basis_id, divide
+from qsweep.sweeps.driver.env_search import EnvSearch
+from qsweep.sweeps.driver.provenance import Code
+from qsweep.sweeps.driver.winners import Winners
+from qsweep.sweeps.search.samplers import samplers
+from qsweep.sweeps.search.state import FINAL, Phase, Status
+from qsweep.sweeps.search.trial import Trial
 from qsweep.sweeps.spec.labels import board_folder
 from qsweep.sweeps.spec.schema import Spec
-from qsweep.sweeps.store.directory import (
-    WINNERS,
-    Directory,
-    Rung,
-    RunRecord,
-    Status,
-    checkpoint_folder,
-    pending_run,
-    to_json,
-    trial_folder,
-)
-from qsweep.sweeps.store.recorder import Recorder
+from qsweep.sweeps.store.directory import Directory, trial_folder
+from qsweep.sweeps.store.recorder import Attempt, Recorder
+from qsweep.sweeps.store.records import RunRecord, pending_run, run_state, rungs_json, to_json
 from qsweep.sweeps.store.storage import StorageError
-from qsweep.sweeps.worker.job import Job, Report
+from qsweep.sweeps.worker.job import Decision, Job, Report
 
 DEATHS = 5
 """A job has failed when this many of its workers have died with no new checkpoint in between."""
 
 
 @dataclass
-class EnvSearch:
-    """One environment's trials. They are never compared with another's."""
-
-    search: Sampler
-    rung_scores: RungScores
-    trials: list[TrialState]
-    waiting: deque[tuple[TrialState, range]] = field(default_factory=deque)  # trials with seeds to run
-    ready: deque[Job] = field(default_factory=deque)
-    candidates: list[TrialState] | None = None  # once the search has ended
-    leader: TrialState | None = None  # by the tuning score
-    winner: TrialState | None = None
-    open_jobs: int = 0
-    decided: bool = False
-
-
-@dataclass
 class JobState:
-    """A job that is ready or running."""
+    """Of a job that is ready or running."""
 
     position: int = 0
     checkpointed: int = 0
@@ -61,73 +38,57 @@ class JobState:
 
 
 class JobQueue:
-    def __init__(self, spec: Spec, directory: Directory, recorder: Recorder) -> None:
-        self.spec, self._recorder = spec, recorder
-        self.running: set[Job] = set()
+    def __init__(self, spec: Spec, code: Code, directory: Directory, recorder: Recorder) -> None:
+        self.spec, self.code, self._recorder = spec, code, recorder
         self.open: dict[Job, JobState] = {}
-        self.failures: list[tuple[TrialState, str]] = []
-        self.settled = 0  # trials whose search seeds have all ended
+        self.running: dict[Job, Attempt] = {}
+        self.failures: list[tuple[Trial, str]] = []
         self.work_done = self.work_saved = 0.0  # under this driver: by jobs that ended, and found in checkpoints
         self.stopping = False
-        self._halt: OSError | None = None
-        self._open_jobs: Counter[str] = Counter()
+        self._halt: BaseException | None = None
+        self._open_jobs: Counter[str] = Counter()  # by trial
         self._bases = {name.removesuffix(".npz") for name in directory.storage.names("bases")}
         self._fitting: dict[str, Job] = {}
-        self._winners: dict[str, dict[str, Any]] = {}
+        self._winners = Winners(spec, directory, recorder)
 
-        stored = directory.trials(damaged := list[str]())
+        stored = directory.verified_trials(spec.objective.measure, damaged := list[str]())
         self._damaged = {name.split("/")[1] for name in damaged}
-        for record in stored:
-            cut_short = {seed: run for seed, run in record.runs.items() if run["status"] == "running"}
-            for run in cut_short.values():
-                run["status"] = "pending"
-            recorder.write_runs(record.id, cut_short)
-        self.trials = {trial.id: TrialState.stored(spec, trial) for trial in stored}
-        self._next_order = max((trial.order + 1 for trial in stored), default=0)
-        self._checkpoints = {t.id: directory.storage.names(checkpoint_folder(t.id)) for t in stored if t.checkpointed}
-        known: dict[str, list[TrialState]] = {env: [] for env in spec.envs}
+        self.trials = {record.id: history.reopen(spec, record, directory, recorder) for record in stored}
+        self._next_order = max((record.order + 1 for record in stored), default=0)
+        known: dict[str, list[Trial]] = {env: [] for env in spec.envs}
         for trial in self.trials.values():
             known.get(trial.env, []).append(trial)
-        reduction = spec.scheduler.reduction if spec.scheduler else 1
-        self.contests = {
-            env: EnvSearch(s, RungScores(reduction), known[env]) for env, s in samplers(spec, known).items()
+        rules, reduction = history.rules_of(spec), spec.scheduler.reduction if spec.scheduler else 1
+        self.searches = {
+            env: EnvSearch(rules, reduction, own, known[env]) for env, own in samplers(spec, known).items()
         }
-        self._turns = deque(self.contests.values())
-        for contest in self.contests.values():
-            for trial in contest.trials:
-                self._recall(contest, trial)
-
-    def _recall(self, contest: EnvSearch, trial: TrialState) -> None:
-        for rung in trial.rungs:
-            contest.rung_scores.enter(rung["updates"], rung["score"])
-        if unfinished(self.spec, trial, seeds := range(self.spec.seeds)):
-            contest.waiting.append((trial, seeds))
-        else:
-            self._settle(contest, trial)
-        if trial.id in self._checkpoints and all(status in FINAL for status, _ in trial.runs.values()):
-            self._recorder.delete_folder(trial.id, checkpoint_folder(trial.id))
+        self._ready: dict[str, deque[Job]] = {env: deque() for env in spec.envs}
+        self._turns = deque(spec.envs)
 
     def begin(self) -> None:
-        """Close the contests that have nothing left to search. Nothing is written before this but clean-ups."""
-        if not all(self._is_idle(contest) for contest in self.contests.values()):
-            self._recorder.write(WINNERS, WINNERS, to_json({}))
-        for env in self.contests:
-            self._conclude(env)
+        """Name the winners of the searches that have ended, and withdraw those of the others."""
+        for env in self.searches:
+            if not self._conclude(env):
+                self._winners.withdraw(env)
 
     @property
     def planned(self) -> int:
-        return len(self.trials) + sum(contest.search.left for contest in self.contests.values())
+        return len(self.trials) + sum(search.sampler.left for search in self.searches.values())
+
+    @property
+    def settled(self) -> int:
+        return sum(search.settled for search in self.searches.values())
 
     @property
     def finished(self) -> bool:
-        return all(contest.decided for contest in self.contests.values())
+        return all(search.decided for search in self.searches.values())
 
     @property
     def error(self) -> BaseException | None:
         """What stops the whole sweep."""
         return self._halt or self._recorder.error
 
-    def halt(self, error: OSError) -> None:
+    def halt(self, error: BaseException) -> None:
         self._halt = self._halt or error
 
     def next_job(self, cores: int) -> Job | None:
@@ -135,192 +96,160 @@ class JobQueue:
         if self.stopping or self.error:
             return None
         for _ in range(len(self._turns)):
-            contest = self._turns[0]
+            ready = self._ready[env := self._turns[0]]
             self._turns.rotate(-1)
-            if not contest.ready:
-                self._prepare(contest, cores)
-            if contest.ready and self._has_basis(contest.ready[0]):
-                self.running.add(job := contest.ready.popleft())
+            if not ready:
+                ready += self._new_jobs(self.searches[env], cores)
+            if ready and self._has_basis(job := ready[0]):
+                stale = job.open_seeds if job.resumed else []
+                self.running[ready.popleft()] = Attempt(job.trial, self.trials[job.trial].board, stale)
                 return job
-        for env in self.contests:
-            self._conclude(env)  # a search may just have run out of new points
+        for env in self.searches:
+            self._conclude(env)  # a sampler may just have run out of new points
         return self.next_job(cores) if not self.running and not self.finished else None
 
     def _has_basis(self, job: Job) -> bool:
         """The first job that needs a basis fits it, and the others wait here."""
         return job.basis is None or job.basis in self._bases or self._fitting.setdefault(job.basis, job) is job
 
-    def _prepare(self, contest: EnvSearch, cores: int) -> None:
-        unstarted = sum(len(other.waiting) + other.search.left for other in self.contests.values())
-        if contest.waiting:
-            trial, seeds = contest.waiting.popleft()
-        elif new := contest.search.ask():
-            trial, seeds = new, range(self.spec.seeds)
-            self._enter(contest, trial)
-        else:
-            return
+    def _new_jobs(self, search: EnvSearch, cores: int) -> list[Job]:
+        unstarted = sum(other.unstarted for other in self.searches.values())
+        if not (taken := search.take()):
+            return []
+        trial, phase = taken
+        if trial.id not in self.trials:
+            self._enter(trial)
         share = math.ceil((cores - len(self.open)) / unstarted)
-        for job in divide(self.spec, trial, seeds, self._checkpoints.get(trial.id, []), share):
-            contest.ready.append(job)
-            contest.open_jobs += 1
-            self._open_jobs[trial.id] += 1
-            self.open[job] = JobState()
-            self._recorder.write_runs(trial.id, {s: pending_run(s) for s in job.open_seeds if s not in trial.runs})
-            trial.runs |= dict.fromkeys(job.open_seeds, ("pending", None))
+        jobs = divide(self.spec, trial, phase, share, self.code.files(trial.settings))
+        self.open |= {job: JobState() for job in jobs}
+        self._open_jobs[trial.id] += len(jobs)
+        if phase == "search":
+            self._record_pending(trial, phase)
+        return jobs
 
-    def _enter(self, contest: EnvSearch, trial: TrialState) -> None:
+    def _record_pending(self, trial: Trial, phase: Phase) -> None:
+        unrecorded = [seed for seed in trial.unfinished(phase) if seed not in trial.recorded]
+        self._recorder.write_runs(trial.id, {seed: pending_run(seed) for seed in unrecorded})
+
+    def _enter(self, trial: Trial) -> None:
         config = trial.config
         trial.order, trial.board = self._next_order, board_folder(self.spec, config, trial.id)
         self._next_order += 1
         if trial.id in self._damaged:  # its record was unreadable, but its logs may be there
-            trial.runs = dict.fromkeys(range(self.spec.seeds), ("pending", None))
+            trial.recorded = frozenset(trial.search)
         self.trials[trial.id] = trial
-        contest.trials.append(trial)
-        record = {"settings": config.settings, "order": trial.order, "basis": basis_id(config)}
-        record |= {"point": trial.point, "board": trial.board}
+        record = {"settings": config.settings, "unit": config.unit, **self.code.record(config.settings)}
+        record |= {"order": trial.order, "basis": basis_id(config), "point": trial.point, "board": trial.board}
         self._recorder.write(trial.id, f"{trial_folder(trial.id)}/trial.json", to_json(record))
 
-    def accept(self, job: Job, report: Report) -> bool:
-        """Record a report, and say whether its job goes on."""
+    def accept(self, job: Job, report: Report) -> Decision:
+        """Record a report, and tell its worker what to do."""
         trial, state = self.trials[job.trial], self.open[job]
         if job.basis and self._fitting.pop(job.basis, None) and not report.error:
             self._bases.add(job.basis)
         if report.storage_error:
             self.halt(StorageError(report.storage_error))
             self._leave(job, report, "pending")
-            return False
+            return Decision.STOP
         if report.error:
-            self._fail(job, report.error)
-            return False
+            self._fail(job, report)
+            return Decision.STOP
         if report.checkpointed > state.checkpointed:
             if not state.position:
                 self.work_saved += self._work(job, report.checkpointed)
             state.checkpointed, state.deaths = report.checkpointed, 0
         state.position, state.runs = report.position, report.runs or state.runs
-        known_rungs = len(trial.rungs)
-        cut = job.judged and not report.done and (report.diverged or not self._judge(trial, report))
-        rungs = list(trial.rungs) if len(trial.rungs) > known_rungs else None
+        known_rungs, search = len(trial.rungs), self.searches[job.config.env]
+        judged = job.judged and not report.done
+        cut = judged and (report.diverged or not search.judge(trial, report.position, report.rung_scores))
+        rungs = rungs_json(trial.rungs, job.config.unit) if len(trial.rungs) > known_rungs else None
         if cut or report.done:
             self._leave(job, report, "pruned", rungs)
-            self._end(job, state)
-            return False
-        # A worker takes a stop at a rung for a cut and saves nothing, so it gets one more step.
-        if (self.stopping or self.error) and report.position not in job.rungs:
+            self._end(job)
+            return Decision.STOP
+        if self.stopping or self.error:
             self._leave(job, report, "pending", rungs)
-            return False
-        self._record(job, report, rungs, last=False)
-        return True
-
-    def _judge(self, trial: TrialState, report: Report) -> bool:
-        """A decision stands once made, so a trial that reaches a rung again after a crash is not counted twice."""
-        rung_scores = self.contests[trial.env].rung_scores
-        for updates, score in report.rung_scores.items():
-            if all(rung["updates"] != updates for rung in trial.rungs):
-                # A rung behind the job was passed under a driver that died before recording it.
-                passed = rung_scores.judge(updates, score) or updates < report.position
-                trial.rungs.append(Rung(updates=updates, score=score, passed=passed))
-        return all(rung["passed"] or rung["updates"] > report.position for rung in trial.rungs)
+            return Decision.SAVE_AND_STOP
+        self._record(job, report, _as_stored(report.runs), rungs, last=False)
+        return Decision.GO_ON
 
     def lose(self, job: Job, cause: str) -> None:
         """The job's worker has died. It runs again from its checkpoint."""
         state = self.open[job]
         state.deaths += 1
         if state.deaths >= DEATHS and not self.stopping:
-            self._fail(job, f"its worker died {DEATHS} times. The last time: {cause}")
+            self._fail(job, Report(error=f"its worker died {DEATHS} times. The last time: {cause}"))
             return
         self._leave(job, Report(), "pending")
-        # A new object, so that the recorder starts its logs afresh.
         self.open[again := replace(job, resumed=True)] = self.open.pop(job)
-        self.contests[job.config.env].ready.appendleft(again)
+        self._ready[job.config.env].appendleft(again)
 
     def suspend(self) -> None:
         """Record the jobs that were cut short without a last report."""
         for job in list(self.running):
             self._leave(job, Report(), "pending")
 
-    def _fail(self, job: Job, error: str) -> None:
-        self.failures.append((self.trials[job.trial], error))
-        self._leave(job, Report(), "failed", error=error)
-        self._end(job, self.open[job], keep_checkpoints=True)
+    def _fail(self, job: Job, report: Report) -> None:
+        self.failures.append((self.trials[job.trial], str(report.error)))
+        state = self.open[job]
+        state.runs = {seed: pending_run(seed) for seed in job.open_seeds} | state.runs
+        self._leave(job, report, "failed")
+        self._end(job, keep_checkpoints=True)
 
-    def _leave(
-        self, job: Job, report: Report, status: Status, rungs: list[Rung] | None = None, error: str | None = None
-    ) -> None:
+    def _leave(self, job: Job, report: Report, status: Status, rungs: bytes | None = None) -> None:
         """End an attempt. Its runs that have not ended by themselves get `status`."""
-        self.running.discard(job)
         if job.basis and self._fitting.get(job.basis) is job:
             del self._fitting[job.basis]
         runs = dict(self.open[job].runs)
-        if status == "failed":
-            runs = {seed: pending_run(seed) for seed in job.open_seeds} | runs
         for seed, run in runs.items():
             if run["status"] not in FINAL:
-                runs[seed] = {**run, "status": status, "error": error}
-        self._record(job, replace(report, runs=runs), rungs, last=True)
+                runs[seed] = {**run, "status": status, "error": report.error}
+                if report.traceback:
+                    runs[seed]["traceback"] = report.traceback
+        self._record(job, report, _as_stored(runs), rungs, last=True)
+        del self.running[job]
 
-    def _record(self, job: Job, report: Report, rungs: list[Rung] | None, last: bool) -> None:
-        trial = self.trials[job.trial]
-        trial.runs |= {seed: (run["status"], run["score"]) for seed, run in report.runs.items()}
-        self._recorder.take(job, trial.board, report, rungs, last)
+    def _record(self, job: Job, report: Report, runs: dict[int, RunRecord], rungs: bytes | None, last: bool) -> None:
+        self.trials[job.trial].update({seed: run_state(run, job.config.unit) for seed, run in runs.items()})
+        self._recorder.take(self.running[job], report.logs, runs, rungs, last)
 
-    def _end(self, job: Job, state: JobState, keep_checkpoints: bool = False) -> None:
-        trial, contest = self.trials[job.trial], self.contests[job.config.env]
-        del self.open[job]
+    def _end(self, job: Job, keep_checkpoints: bool = False) -> None:
+        trial, state = self.trials[job.trial], self.open.pop(job)
         self.work_done += self._work(job, job.config.budget)
-        contest.open_jobs -= 1
         self._open_jobs[trial.id] -= 1
         if job.resumed or state.checkpointed:
-            self._checkpoints.setdefault(trial.id, [])
+            trial.checkpoints = trial.checkpoints or []
             if not keep_checkpoints:
                 self._recorder.delete_folder(trial.id, job.checkpoints)
         if not self._open_jobs[trial.id]:
             del self._open_jobs[trial.id]
-            if trial.id in self._checkpoints and all(status in FINAL for status, _ in trial.runs.values()):
-                self._recorder.delete_folder(trial.id, checkpoint_folder(trial.id))
-            if contest.candidates is None:
-                self._settle(contest, trial)
-                contest.search.tell(trial)
-        self._conclude(trial.env)
+            history.clear_checkpoints(trial, self._recorder)
+            self.searches[job.config.env].end(trial)
+            self._conclude(job.config.env)
 
-    def _settle(self, contest: EnvSearch, trial: TrialState) -> None:
-        self.settled += 1
-        contest.leader = next(iter(winners.candidates(self.spec, list(filter(None, [contest.leader, trial])))), None)
-
-    def _is_idle(self, contest: EnvSearch) -> bool:
-        return not (contest.open_jobs or contest.waiting or contest.search.left)
-
-    def _conclude(self, env: str) -> None:
-        """When an environment has nothing left to run: go on from searching to confirming, or name its winner."""
-        contest, spec = self.contests[env], self.spec
-        if contest.decided or not self._is_idle(contest):
-            return
-        if contest.candidates is None:
-            contest.candidates = winners.candidates(spec, contest.trials)
-            seeds = confirm_seeds(spec)
-            # An extended sweep may have new candidates. Those of before finish too, so no run is left pending.
-            begun = [trial for trial in contest.trials if seeds.start in trial.runs]
-            for trial in dict.fromkeys(contest.candidates + begun):
-                if unfinished(spec, trial, seeds):
-                    contest.waiting.append((trial, seeds))
-        contest.decided = not contest.waiting
-        contest.winner = best = winners.winner(spec, contest.trials) if contest.decided else None
-        self._winners[env] = entry = winners.entry(spec, contest.candidates, best)
-        if best:
-            self._recorder.write(WINNERS, entry["spec"], winners.as_spec(spec, best))
-        self._recorder.write(WINNERS, WINNERS, to_json({e: self._winners[e] for e in spec.envs if e in self._winners}))
+    def _conclude(self, env: str) -> bool:
+        if concluded := self.searches[env].conclude():
+            for trial, phase in self.searches[env].waiting:
+                self._record_pending(trial, phase)
+            self._winners.record(env, self.searches[env])
+        return concluded
 
     def _work(self, job: Job, position: int) -> float:
         return self.trials[job.trial].work * len(job.seeds) * position / job.config.budget
 
     def work(self) -> tuple[float, float]:
         """The work done under this driver, counting a pruned trial as whole, and an estimate of what is left."""
-        done, left, spec = self.work_done - self.work_saved, 0.0, self.spec
-        for job, state in self.open.items():
-            done += self._work(job, state.position)
-            left += self._work(job, job.config.budget - state.position)
-        for contest in self.contests.values():
-            left += contest.search.work * spec.seeds
-            left += sum(trial.work * len(unfinished(spec, trial, seeds)) for trial, seeds in contest.waiting)
-            if spec.confirm and contest.candidates is None and contest.trials:
-                left += (contest.leader or contest.trials[0]).work * spec.confirm.top * spec.confirm.seeds
-        return done, left
+        done = sum(
+            (self._work(job, state.position) for job, state in self.open.items()), self.work_done - self.work_saved
+        )
+        left = sum(self._work(job, job.config.budget - state.position) for job, state in self.open.items())
+        return done, left + sum(search.work for search in self.searches.values())
+
+
+def _as_stored(runs: dict[int, RunRecord]) -> dict[int, RunRecord]:
+    """Only a run that has ended keeps the checksums of its logs, since any other's logs will grow."""
+    runs = {seed: run.copy() for seed, run in runs.items()}
+    for run in runs.values():
+        if run["status"] not in FINAL:
+            run.pop("logs", None)
+    return runs

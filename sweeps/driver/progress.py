@@ -3,8 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import timedelta
+from contextlib import contextmanager, suppress
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -12,13 +11,14 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from qsweep.sweeps.driver.division import confirm_seeds
 from qsweep.sweeps.driver.job_queue import JobQueue
+from qsweep.sweeps.search import ranking
 from qsweep.sweeps.spec.labels import label
-from qsweep.sweeps.wording import printable, printable_lines
+from qsweep.sweeps.wording import clock, printable, printable_lines
 
 _REDRAW_SECONDS = 0.5
 _LINE_SECONDS = 30.0  # where stderr is a file or a pipe
+_TIMING_SECONDS = 2.0  # of training, from which the time left is first worked out
 _FAILURES_SHOWN = 5
 
 
@@ -32,7 +32,8 @@ class Progress:
         self._failures = 0
 
     def note(self, text: str) -> None:
-        self._console.print(printable_lines(text), soft_wrap=True)
+        with suppress(OSError):  # the terminal has hung up, and the sweep has yet to save
+            self._console.print(printable_lines(text), soft_wrap=True)
 
     @contextmanager
     def showing(self, queue: JobQueue) -> Iterator[None]:
@@ -41,7 +42,7 @@ class Progress:
             self._live = Live(console=self._console, auto_refresh=False, redirect_stdout=False)
             self._live.start()
         else:
-            self._due = time.monotonic() + _LINE_SECONDS / 3
+            self._due = time.monotonic() + _LINE_SECONDS
         try:
             self.show()
             yield
@@ -49,7 +50,8 @@ class Progress:
             self._due = 0.0
             self.show()
             if self._live:
-                self._live.stop()
+                with suppress(OSError):
+                    self._live.stop()
 
     def show(self) -> None:
         """Redraw, if it is time to."""
@@ -59,6 +61,7 @@ class Progress:
         self._failures = len(queue.failures)
         if not self._first and (queue.work_done or any(state.position for state in queue.open.values())):
             self._first = time.monotonic(), queue.work()[0]
+            self._due = min(self._due, time.monotonic() + _TIMING_SECONDS + 0.5)  # say soon how long it will take
         if time.monotonic() < self._due:
             return
         self._due = time.monotonic() + (_REDRAW_SECONDS if self._live else _LINE_SECONDS)
@@ -71,7 +74,8 @@ class Progress:
         top.add_row(ProgressBar(1, share, width=20), Text(summary, no_wrap=True))
         for env, score, name in leaders:
             rows.add_row(Text(env, "bold"), Text(score, justify="right"), Text(name))
-        self._live.update(Group(top, rows), refresh=True)
+        with suppress(OSError):
+            self._live.update(Group(top, rows), refresh=True)
 
     def _summary(self) -> tuple[float, str]:
         queue, now = self._queue, time.monotonic()
@@ -80,37 +84,27 @@ class Progress:
         parts = [f"{math.floor(100 * share)}%", f"{queue.settled:,}/{queue.planned:,} trials"]
         if queue.failures:
             parts.append(f"{len(queue.failures):,} failed")
-        parts.append(_clock(now - self._started))
+        parts.append(clock(now - self._started))
         if queue.finished:
             return share, ", ".join(parts)
         if queue.stopping or queue.error:
             parts.append("stopping" if queue.running else "stopped")
         elif not self._first:
             parts.append("starting")
-        elif done > self._first[1] and now - self._first[0] > 2:
+        elif done > self._first[1] and now - self._first[0] > _TIMING_SECONDS:
             bound = "at most " if queue.spec.scheduler else ""  # what ASHA will cut is still counted
-            parts.append(f"{bound}{_clock(left * (now - self._first[0]) / (done - self._first[1]))} left")
-        if any(contest.candidates and not contest.decided for contest in queue.contests.values()):
+            parts.append(f"{bound}{clock(left * (now - self._first[0]) / (done - self._first[1]))} left")
+        if any(search.candidates and not search.decided for search in queue.searches.values()):
             parts.append("confirming")
         return share, ", ".join(parts)
 
     def _leaders(self) -> list[tuple[str, str, str]]:
-        """Each environment's confirmed winner, or its best finished trial, or until there is one, its best so far."""
-        queue, spec, rows = self._queue, self._queue.spec, []
-        for env, contest in queue.contests.items():
-            if spec.confirm and contest.winner:
-                trials, seeds, remark = [contest.winner], confirm_seeds(spec), ", confirmed"
-            elif contest.leader:
-                trials, seeds, remark = [contest.leader], range(spec.seeds), ""
-            else:
-                trials = [queue.trials[job.trial] for job in queue.running if job.config.env == env]
-                seeds, remark = range(spec.seeds), ", so far"
-            means = {t: mean for t in trials if (mean := t.mean(seeds, ("running", "finished"))) is not None}
-            if means:
-                best = max(means, key=means.__getitem__)
-                rows.append((printable(env), f"{means[best]:.1f}", printable(label(spec, best.settings) + remark)))
+        """Each environment's leader, or until a trial has finished, its best so far."""
+        queue, rows = self._queue, []
+        for env, search in queue.searches.items():
+            running = [queue.trials[job.trial] for job in queue.running if job.config.env == env]
+            for best in [search.leader] if search.leader else ranking.rank(running)[:1]:
+                remark = ", confirmed" if best.is_confirmed else "" if search.leader else ", so far"
+                if (mean := best.mean_of("confirm" if best.is_confirmed else "search")) is not None:
+                    rows.append((printable(env), f"{mean:.1f}", printable(label(queue.spec, best.settings) + remark)))
         return rows
-
-
-def _clock(seconds: float) -> str:
-    return str(timedelta(seconds=round(min(seconds, 1e10))))

@@ -1,40 +1,61 @@
-"""The end of one environment's search: who is confirmed, who won, and the winner as a spec."""
+"""winners.json, and each environment's winner as a spec."""
 
+import os
+import re
+from pathlib import Path
 from typing import Any
 
 import yaml
 
-from qsweep.sweeps.driver.division import confirm_seeds
-from qsweep.sweeps.driver.trial import TrialState, ranked
+from qsweep.sweeps.driver.env_search import EnvSearch
+from qsweep.sweeps.search.trial import Trial
 from qsweep.sweeps.spec.labels import file_name
 from qsweep.sweeps.spec.schema import Spec
+from qsweep.sweeps.spec.user_code import modules_in, modules_named
+from qsweep.sweeps.store.directory import WINNERS, Directory
+from qsweep.sweeps.store.recorder import Recorder
+from qsweep.sweeps.store.records import to_json
 
 
-def candidates(spec: Spec, trials: list[TrialState]) -> list[TrialState]:
-    return ranked(trials, range(spec.seeds))[: spec.confirm.top if spec.confirm else 1]
+class Winners:
+    def __init__(self, spec: Spec, directory: Directory, recorder: Recorder) -> None:
+        self._spec, self._storage, self._recorder = spec, directory.storage, recorder
+        self._entries = directory.winners()
 
+    def withdraw(self, env: str) -> None:
+        """The search goes on, so its winner of before may be one no longer."""
+        if env in self._entries:
+            self._replace(env, None)
 
-def winner(spec: Spec, trials: list[TrialState]) -> TrialState | None:
-    """The best on the fresh seeds alone, if there are any: the tuning score is biased by the selection."""
-    return next(iter(ranked(trials, confirm_seeds(spec) or range(spec.seeds))), None)
+    def record(self, env: str, search: EnvSearch) -> None:
+        best, file = search.leader if search.decided else None, None
+        if best:
+            alike = [other for other in self._spec.envs if file_name(other).lower() == file_name(env).lower()]
+            file = f"winners/{file_name(env)}{f'-{alike.index(env) + 1}' if len(alike) > 1 else ''}.yaml"
+            self._recorder.write(WINNERS, file, self._as_spec(best))
+        candidates = [trial.id for trial in search.candidates or ()]
+        self._replace(env, {"candidates": candidates, "winner": best.id if best else None, "spec": file})
 
+    def _replace(self, env: str, entry: dict[str, Any] | None) -> None:
+        old = str(self._entries.pop(env, {}).get("spec"))
+        self._entries |= {env: entry} if entry else {}
+        if all(other.get("spec") != old for other in self._entries.values()) and re.fullmatch(
+            r"winners/[^/]+\.yaml", old
+        ):
+            self._recorder.delete(WINNERS, old)
+        ordered = {env: self._entries[env] for env in self._spec.envs if env in self._entries}
+        self._recorder.write(WINNERS, WINNERS, to_json(ordered))
 
-def entry(spec: Spec, chosen: list[TrialState], best: TrialState | None) -> dict[str, Any]:
-    """An environment's part of winners.json."""
-    file = None
-    if best:
-        alike = [env for env in spec.envs if file_name(env).lower() == file_name(best.env).lower()]
-        file = f"winners/{file_name(best.env)}{f'-{alike.index(best.env) + 1}' if len(alike) > 1 else ''}.yaml"
-    return {"candidates": [trial.id for trial in chosen], "winner": best.id if best else None, "spec": file}
-
-
-def as_spec(spec: Spec, best: TrialState) -> bytes:
-    """With every setting that applies, the swept ones first."""
-    settings = dict.fromkeys(spec.space) | best.settings
-    written = {
-        "name": f"{spec.name[:70]}-winner",
-        "base": {name: value for name, value in settings.items() if value is not None},
-        "seeds": spec.seeds,
-        "objective": spec.objective.measure,
-    }
-    return yaml.safe_dump(written, sort_keys=False, default_flow_style=None).encode()
+    def _as_spec(self, best: Trial) -> bytes:
+        """With every setting that applies, the swept ones first."""
+        spec = self._spec
+        settings = dict.fromkeys(name.partition(".")[0] for name in spec.space) | best.settings
+        written = {
+            "name": f"{spec.name[:70]}-winner",
+            "base": {name: value for name, value in settings.items() if value is not None},
+            "seeds": spec.seeds,
+            "objective": spec.objective.measure,
+        }
+        if not self._storage.remote and modules_in(spec.code_folder, modules_named(settings)):
+            written["folder"] = os.path.relpath(spec.code_folder.resolve(), Path(self._storage.location, "winners"))
+        return yaml.safe_dump(written, sort_keys=False, default_flow_style=None).encode()

@@ -1,42 +1,57 @@
-"""The measures that a run can be scored by. Search, scheduler and analysis all use these."""
+"""A run's score, from its logs. The workers, ASHA and the analysis all use this."""
 
 import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-MEASURES = {
-    "second-half": "mean return of the second half of the training episodes",
-    "auc": "area under the learning curve: mean return, each episode weighted by its length",
-    "evaluation": "mean return of the last test phase",
-    "best-evaluation": "mean return of the best test phase",
-}
+from qsweep.sweeps.spec.measures import MEASURES
+
+NO_LOG = np.empty((0, 3))
+
+
+class Logs(NamedTuple):
+    """Each is (n, 3), and its first column is the position in the run, ascending."""
+
+    episodes: np.ndarray = NO_LOG  # position, return, length
+    evaluations: np.ndarray = NO_LOG  # position, mean return, episodes
+    running: np.ndarray = NO_LOG  # position, and the return and length of the episode that was running there
+
+    def counted(self, until: float = math.inf) -> "Logs":
+        """What counts at position `until`.
+
+        An agent that has stopped losing ends no more episodes, and would be scored on its early failures. So an
+        unfinished episode that is longer than all others together counts, with its return so far.
+        """
+        episodes, evaluations, running = (log[: np.searchsorted(log[:, 0], until, side="right")] for log in self)
+        still_running = len(running) and not (len(episodes) and episodes[-1, 0] > running[-1, 0])
+        if still_running and running[-1, 2] > episodes[:, 2].sum():
+            episodes = np.concatenate([episodes, running[-1:]])
+        return Logs(episodes, evaluations)
 
 
 def second_half(returns: np.ndarray) -> np.ndarray:
     return returns[len(returns) // 2 :]
 
 
-def score(
-    measure: str, episodes: np.ndarray, evaluations: np.ndarray, until: float = math.inf, learns: bool = True
-) -> float | None:
-    """One run's score as it stood after `until` updates, or None if nothing had been measured by then.
+def score(measure: str, logs: Logs, until: float = math.inf, learns: bool = True) -> float | None:
+    """One run's score as it stood at position `until`, or None if nothing had been measured by then.
 
-    `episodes` is (n, 3) and `evaluations` (m, 3), with the columns of their files. A player that does not learn has
-    no curve, so under every measure it scores the mean of all its episodes.
+    A player that does not learn has no curve, so under every measure it scores the mean of all its episodes.
     """
-    _, returns, lengths = episodes[: np.searchsorted(episodes[:, 0], until, side="right")].T
+    episodes, evaluations, _ = logs.counted(until)
+    _, returns, lengths = episodes.T
     if not learns:
         return _mean(returns)
     if measure == "second-half":
         return _mean(second_half(returns))
     if measure == "auc":
         return _mean(returns, lengths)
-    tests = evaluations[evaluations[:, 0] <= until, 1]
     if measure == "evaluation":
-        return _mean(tests[-1:])
+        return _mean(evaluations[-1:, 1])
     if measure == "best-evaluation":
-        return _mean(np.sort(tests)[-1:])
+        return _mean(np.sort(evaluations[:, 1])[-1:])
     raise ValueError(f"unknown objective {measure!r}; choose from {', '.join(MEASURES)}")
 
 

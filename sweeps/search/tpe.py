@@ -7,18 +7,19 @@ from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import TrialState
 
-from qsweep.sweeps.driver.trial import FINAL, TrialState, work
-from qsweep.sweeps.search.samplers import PATIENCE
+from qsweep.sweeps.search.state import Tier
+from qsweep.sweeps.search.trial import Trial, work
 from qsweep.sweeps.spec.dimensions import Dimension, Range, identity
 from qsweep.sweeps.spec.schema import Spec
-from qsweep.sweeps.spec.space import dimensions, probes, random_points
+from qsweep.sweeps.spec.space import PATIENCE, dimensions, probes, random_points
 
 _TRIES = 3  # of TPE's proposals, which often repeat in a discrete space, before a random one
 
 
 class Tpe:
-    def __init__(self, spec: Spec, env: str, known: list[TrialState]) -> None:
+    def __init__(self, spec: Spec, env: str, known: list[Trial]) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._spec, self._env, self._space = spec, env, dimensions(spec)
         self._distributions = {name: _distribution(values) for name, values in self._space.items()}
@@ -34,13 +35,13 @@ class Tpe:
         for trial in known:
             if (params := self._params(trial.point or {})) is not None:
                 self._open[trial.id] = self._fixed(params)
-                if trial.was_cut() or all(trial.status(seed) in FINAL for seed in range(spec.seeds)):
+                if not trial.unfinished("search"):
                     self.tell(trial)
 
-    def ask(self) -> TrialState | None:
+    def ask(self) -> Trial | None:
         for asked, point in self._proposals() if self.left else ():
             try:
-                trial = TrialState.of(self._spec, self._spec.config(point), point)
+                trial = Trial.of(self._spec, self._spec.config(point), point)
             except ValueError:
                 trial = None
             if trial and trial.id not in self._seen:
@@ -50,20 +51,20 @@ class Tpe:
                 self.work = self.left * self._mean_work
                 return trial
             if asked:
-                self.study.tell(asked, state=optuna.trial.TrialState.FAIL if trial else optuna.trial.TrialState.PRUNED)
+                self.study.tell(asked, state=TrialState.FAIL if trial else TrialState.PRUNED)
         self.left = self.work = 0
         return None
 
-    def tell(self, trial: TrialState) -> None:
+    def tell(self, trial: Trial) -> None:
         """Optuna ranks finished trials first, then pruned ones by rung and score, then those with neither."""
         if (asked := self._open.pop(trial.id, None)) is None:
             return
-        if (mean := trial.mean(range(self._spec.seeds))) is not None:
-            self.study.tell(asked, mean)
+        if trial.tier == Tier.FINISHED:
+            self.study.tell(asked, trial.mean_of("search"))
             return
-        if trial.rungs and not (last := trial.rungs[-1])["passed"] and last["score"] is not None:
-            asked.report(last["score"], last["updates"])
-        self.study.tell(asked, state=optuna.trial.TrialState.PRUNED)
+        if trial.rungs and not (last := trial.rungs[-1]).passed and last.score is not None:
+            asked.report(last.score, last.position)
+        self.study.tell(asked, state=TrialState.PRUNED)
 
     def _proposals(self) -> Iterator[tuple[optuna.Trial | None, dict[str, Any]]]:
         for _ in range(_TRIES):

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, Literal
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import JsonValue, TypeAdapter, ValidationError
 
 from qsweep.rl.config import Config
 from qsweep.rl.spelling import fold, suggestion
+from qsweep.sweeps.spec.nested import PARENTS, is_part
 
 SETTINGS = Config.model_fields
 _RANGES = ("loguniform", "uniform", "randint")
@@ -24,6 +25,10 @@ _OTHER_NAMES = {
     "train_freq": "update_every",
     "net_arch": "layers",
     "game": "env",
+    "timesteps": "steps",
+    "total_timesteps": "steps",
+    "n_timesteps": "steps",
+    "gradient_steps": "updates_per_action",
 }
 
 
@@ -77,32 +82,34 @@ def reason(error: ValidationError) -> str:
 
 @cache
 def _adapter(name: str) -> TypeAdapter[Any]:
+    if is_part(name):
+        return TypeAdapter(JsonValue)
     if name not in SETTINGS:
         raise unknown(name, SETTINGS, "setting")
     return TypeAdapter(Annotated[SETTINGS[name].annotation, *SETTINGS[name].metadata, None])  # type: ignore[arg-type]
 
 
 def takes_sizes(name: str) -> bool:
-    return name in SETTINGS and isinstance(SETTINGS[name].default, tuple)
+    return name in SETTINGS and name not in PARENTS and isinstance(SETTINGS[name].default, tuple)
 
 
 def one_value(name: str, value: Any) -> Any:
     """`value`, checked and in its one spelling."""
     adapter = _adapter(name)
-    if SETTINGS[name].default is None and isinstance(value, str) and fold(value) == "none":
+    if name in SETTINGS and SETTINGS[name].default is None and isinstance(value, str) and fold(value) == "none":
         return None
     try:
         checked = adapter.validate_python(value)
     except ValidationError as error:
         raise ValueError(f"{name} is {reprlib.repr(value)}, but {reason(error)}") from None
-    return Config(env=checked).env if name == "env" else checked
+    return Config.from_settings({"env": checked}).env if name == "env" else checked
 
 
 def dimension(name: str, values: Any) -> Dimension:
     _adapter(name)
     if isinstance(values, Range):
         return values
-    if isinstance(values, dict) and name != "env_kwargs":
+    if isinstance(values, dict) and name not in PARENTS and (not is_part(name) or is_range(values)):
         return _range(name, values)
     if not isinstance(values, list | tuple):
         values = [values]
@@ -114,11 +121,19 @@ def dimension(name: str, values: Any) -> Dimension:
     return list({repr(value): value for value in checked}.values())
 
 
+def is_range(written: Any) -> bool:
+    return isinstance(written, dict) and len(written) == 1 and _range_kind(next(iter(written))) in _RANGES
+
+
+def _range_kind(key: str) -> Any:
+    return fold(key).replace("-", "")
+
+
 def _range(name: str, written: dict[str, Any]) -> Range:
     if len(written) != 1:
         raise ValueError(f"{name} must be a list, or one range such as {{loguniform: [1e-4, 1e-2]}}")
     [(key, ends)] = written.items()
-    kind: Any = fold(key).replace("-", "")
+    kind = _range_kind(key)
     if kind not in _RANGES:
         raise unknown(key, _RANGES, f"range for {name}:")
     if not isinstance(ends, list | tuple) or len(ends) != 2:
@@ -126,6 +141,8 @@ def _range(name: str, written: dict[str, Any]) -> Range:
     low, high = (one_value(name, end) for end in ends)
     if {type(low), type(high)} - {int, float}:
         raise ValueError(f"{name} is not a number, so it takes a list of values and no range")
+    if is_part(name) and (kind == "uniform" or float in (type(low), type(high))):
+        low, high = float(low), float(high)  # it has no type to say that it counts something
     if kind == "randint" and not isinstance(low, int):
         raise ValueError(f"{name} is not a whole number. Use uniform or loguniform")
     if not low < high:

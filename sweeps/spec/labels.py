@@ -5,12 +5,13 @@ from typing import Any
 
 from qsweep.rl.config import Config
 from qsweep.sweeps.spec.dimensions import identity
+from qsweep.sweeps.spec.nested import value_of
 from qsweep.sweeps.spec.schema import Spec
 
 
 def varied(spec: Spec, settings: dict[str, Any]) -> dict[str, Any]:
     """The swept settings that apply, as numbers, booleans and text."""
-    return {name: _flat(settings[name]) for name in spec.space if settings.get(name) is not None}
+    return {name: _flat(value) for name in spec.space if (value := value_of(settings, name)) is not None}
 
 
 def label(spec: Spec, settings: dict[str, Any]) -> str:
@@ -30,5 +31,5 @@ def file_name(text: str) -> str:
 
 def _flat(value: Any) -> Any:
     if isinstance(value, list):
-        return "-".join(map(str, value)) or "none"
+        return "-".join(str(_flat(item)) for item in value) or "none"
     return identity(value) if isinstance(value, dict) else value

@@ -1,12 +1,16 @@
 """`KEY=VALUE` arguments, applied to a spec as it was written."""
 
 import copy
+import itertools
 import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from qsweep.sweeps.spec.dimensions import SETTINGS, takes_sizes, unknown
+from qsweep.sweeps.spec.dimensions import SETTINGS, is_range, takes_sizes, unknown
+from qsweep.sweeps.spec.nested import MAPPINGS, PARENTS, is_part, with_part
 from qsweep.sweeps.spec.yaml_text import parse_yaml
+
+_INSTEAD = {"steps": "updates", "updates": "steps"}  # one budget replaces the other
 
 
 def overridden(written: dict[str, Any], overrides: Sequence[str], sections: Collection[str]) -> dict[str, Any]:
@@ -25,25 +29,46 @@ def overridden(written: dict[str, Any], overrides: Sequence[str], sections: Coll
         if text.startswith("{") and not re.search("[\"']", text):  # YAML wants a space that people leave out in a shell
             text = re.sub(r"([{,]\s*\w+):", r"\1: ", text)
         try:
-            value = parse_yaml(f"[{text}]" if "," in text and not re.fullmatch(r"\[.*\]|\{.*\}", text) else text)
+            value = parse_yaml(f"[{text}]" if "," in text and not _is_bracketed(text) else text)
         except ValueError as error:
             raise ValueError(f"{override!r}: {re.sub(r'^line 1( is|:) ', '', str(error))}") from None
         if path[0] in SETTINGS:
             if takes_sizes(key) and re.fullmatch(r"\d+(\s*,\s*\d+)+", text):
                 one = "-".join(map(str, value))
                 raise ValueError(f"{override} is ambiguous. Write {key}={one} for one value, or space.{override}")
-            path.insert(0, "space" if len(path) == 1 and _is_many(key, value, text) else "base")
+            path.insert(0, "space" if _is_many(key, value, text) else "base")
         if path[0] in ("base", "space") and len(path) > 1:
-            other = written.get("space" if path[0] == "base" else "base")
-            if isinstance(other, dict) and len(path) == 2:
-                other.pop(path[1], None)
+            path[1:] = [name := ".".join(path[1:])]
+            for section in ("base", "space"):
+                if isinstance(own := written.get(section), dict):
+                    gone = {name} if section != path[0] else set()
+                    gone |= {_INSTEAD[name]} - seen if name in _INSTEAD else set()
+                    written[section] = _without({k: v for k, v in own.items() if k not in gone}, name)
         _assign(written, path, value)
     return written
 
 
+def _is_bracketed(text: str) -> bool:
+    """Whether one pair of brackets holds all of it, unlike `[1, 2],[3, 4]`."""
+    depths = itertools.accumulate((character in "[{") - (character in "]}") for character in text[:-1])
+    return text[-1] in "]}" and all(depths)
+
+
+def _without(settings: dict[str, Any], name: str) -> dict[str, Any]:
+    """With a part taken out of its setting, where that is one value."""
+    parent = name.partition(".")[0]
+    is_one_value = isinstance(value := settings.get(parent), dict) or (
+        parent == "wrappers" and value and not isinstance(value[0], list)
+    )
+    return with_part(settings, name) if is_part(name) and is_one_value else settings
+
+
 def _is_many(name: str, value: Any, text: str) -> bool:
+    if is_part(name) or name in PARENTS:  # these may hold a list themselves, which is then written in brackets
+        lists = name == "wrappers" and isinstance(value, list) and any(isinstance(item, list) for item in value)
+        return is_range(value) or lists or (isinstance(value, list) and (name in MAPPINGS or not _is_bracketed(text)))
     if isinstance(value, dict):
-        return name != "env_kwargs"
+        return True
     if takes_sizes(name) and text.startswith("["):
         return not all(isinstance(item, int) for item in value)
     return isinstance(value, list)

@@ -15,17 +15,21 @@ from pydantic import (
     Field,
     PlainSerializer,
     PlainValidator,
+    PrivateAttr,
     ValidationError,
     field_validator,
     model_validator,
 )
 
+from qsweep.rl import recipes
 from qsweep.rl.config import Config
 from qsweep.rl.spelling import Real, Whole, fold, one_of
-from qsweep.sweeps.search.objective import MEASURES
 from qsweep.sweeps.spec.dimensions import SETTINGS, Dimension, Range, dimension, one_value, reason, takes_sizes, unknown
+from qsweep.sweeps.spec.measures import MEASURES, TESTED
+from qsweep.sweeps.spec.nested import MAPPINGS, PARENTS, is_part, value_of, with_part
 from qsweep.sweeps.spec.overrides import overridden
 from qsweep.sweeps.spec.preset_files import find_spec
+from qsweep.sweeps.spec.user_code import modules_in, modules_named
 from qsweep.sweeps.spec.yaml_text import read_yaml
 
 MOST_CONFIGURATIONS = 100_000
@@ -45,7 +49,7 @@ class _Section(BaseModel):
             raise ValueError(f"must be a mapping, with keys among {', '.join(cls.model_fields)}")
         for key in written:
             if key not in cls.model_fields:
-                if cls is Spec and key in SETTINGS:
+                if cls is Spec and (key in SETTINGS or is_part(str(key))):
                     raise ValueError(f"{key} is a setting. Put it under base or space")
                 raise unknown(str(key), cls.model_fields, "key")
         return {key: value for key, value in written.items() if value is not None}
@@ -69,7 +73,7 @@ class Search(_Section):
 class Scheduler(_Section):
     shorthand = "method"
     method: Annotated[str, one_of("asha")] = "asha"
-    grace: Whole = Field(ge=1)  # updates before the first rung
+    grace: Whole = Field(ge=1)  # the position of the first rung, in the unit of the budget
     reduction: Whole = Field(default=3, ge=2, le=100)
 
 
@@ -90,7 +94,7 @@ class Objective(_Section):
     @property
     def tests(self) -> bool:
         """Whether the score comes from test phases, and not from training episodes."""
-        return self.measure in ("evaluation", "best-evaluation")
+        return self.measure in TESTED
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -99,7 +103,7 @@ class Objective(_Section):
 
     @model_validator(mode="after")
     def _settings_fit_measure(self) -> Self:
-        if self.settings and not self.tests:
+        if self.settings and "measure" in self.model_fields_set and not self.tests:
             raise ValueError("epsilon, episodes and every need measure: evaluation or best-evaluation")
         return self
 
@@ -112,7 +116,11 @@ class Resources(_Section):
 def _space(written: Any) -> dict[str, Dimension]:
     if not isinstance(written, Mapping):
         raise ValueError("must map settings to lists or ranges, such as lr: [0.001, 0.01]")
-    return {name: dimension(name, values) for name, values in written.items()}
+    flat: dict[str, Any] = {}
+    for name, values in written.items():
+        parts = name in MAPPINGS and isinstance(values, Mapping)
+        flat |= {f"{name}.{key}": own for key, own in values.items()} if parts else {name: values}
+    return {name: dimension(name, values) for name, values in flat.items()}
 
 
 def _written(space: dict[str, Dimension]) -> dict[str, Any]:
@@ -129,7 +137,9 @@ class Spec(_Section):
     confirm: Confirm | None = None
     objective: Objective = Objective()
     resources: Resources = Resources()
-    _folder: Path | None = None
+    folder: str | None = Field(default=None, exclude=True)  # of the user's own code, from the spec's file
+    _path: Path | None = None
+    _as_written: dict[str, Any] = PrivateAttr(default={})
 
     @field_validator("name")
     @classmethod
@@ -142,8 +152,12 @@ class Spec(_Section):
     @field_validator("base")
     @classmethod
     def _one_value_each(cls, base: dict[str, Any]) -> dict[str, Any]:
+        for name in [name for name in base if is_part(name)]:
+            base = with_part(base, name, base[name])
+            if value_of(base, name) != base.pop(name):
+                raise ValueError(f"{name} is an argument of a wrapper that base.wrappers does not list")
         for name, value in base.items():
-            if name in SETTINGS and isinstance(value, list | dict) and not (takes_sizes(name) or name == "env_kwargs"):
+            if name in SETTINGS and isinstance(value, list | dict) and not (takes_sizes(name) or name in PARENTS):
                 raise ValueError(f"{name} takes one value here. A list or a range goes under space")
         return {name: one_value(name, value) for name, value in base.items()}
 
@@ -154,8 +168,13 @@ class Spec(_Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for name in self.base.keys() & self.space.keys():
-            raise ValueError(f"{name} is in both base and space. Keep one")
+        for name in self.space:
+            if name in self.base or value_of(self.base, name) is not None:
+                raise ValueError(f"{name} is in both base and space. Keep one")
+        if "measure" not in self.objective.model_fields_set:
+            self.__dict__["objective"] = Objective(
+                measure=self._usual_measure(), **self.objective.model_dump(exclude={"measure"})
+            )
         for name in self.objective.settings.keys() & (self.base.keys() | self.space.keys()):
             raise ValueError(f"{name} is set, and so is objective.{name.removeprefix('eval_')}. Keep one")
         if self.search.samples:
@@ -174,20 +193,51 @@ class Spec(_Section):
         return self.space.get("env") or [self.base.get("env", SETTINGS["env"].default)]
 
     @property
-    def folder(self) -> Path:
-        """Where a `module:id` game is looked for: beside the spec's file, or else in the current folder."""
-        return self._folder or Path.cwd()
+    def recipes(self) -> list[str]:
+        return self.space.get("recipe") or [self.base.get("recipe", recipes.DEFAULT)]
+
+    def _usual_measure(self) -> str:
+        measures = {recipes.RECIPES[recipe].objective for recipe in self.recipes}
+        untested = self.base.get("eval_every") == 0
+        return "evaluation" if self.objective.settings or ("evaluation" in measures and not untested) else "second-half"
+
+    def with_recipe(self, recipe: str) -> "Spec":
+        spec = load_spec(self._as_written, [f"recipe={recipe}"])
+        spec._path = self._path
+        return spec
+
+    def stored(self) -> dict[str, Any]:
+        """As JSON that means the same, whichever recipe is the default."""
+        written = self.model_dump(mode="json")
+        return written | {"base": ({} if "recipe" in self.space else {"recipe": self.recipes[0]}) | written["base"]}
+
+    @property
+    def modules(self) -> list[str]:
+        """Those that its settings name as `module:attribute`."""
+        return modules_named([self.base, _written(self.space)])
+
+    @property
+    def code_folder(self) -> Path:
+        """Where they are looked for: in `folder` or beside the spec's file, or else in the current folder."""
+        beside = self._path.parent if self._path else Path.cwd()
+        is_winner = beside.name == "winners" and beside.with_name("sweep.json").exists()  # no code is run from there
+        places = [beside / Path(self.folder).expanduser()] if self.folder else [] if is_winner else [beside]
+        return next((place.resolve() for place in places if modules_in(place, self.modules)), Path.cwd())
 
     def config(self, point: Mapping[str, Any]) -> Config:
         """The configuration at one point of the space. Raises ValueError if its settings contradict each other."""
-        settings = {**self.base, **point}
+        settings = self.base | {name: value for name, value in point.items() if not is_part(name)}
+        for name in filter(is_part, point):
+            settings = with_part(settings, name, point[name])
         if self.objective.tests:
             # Every rung is a multiple of the grace period, so each has a fresh test phase to judge.
-            updates = settings.get("updates", SETTINGS["updates"].default)
-            every = self.scheduler.grace if self.scheduler else max(1, updates // 10)
-            settings = {"eval_every": every} | self.objective.settings | settings
+            settings = (
+                ({"eval_every": self.scheduler.grace} if self.scheduler else {}) | self.objective.settings | settings
+            )
         try:
             config = Config(**settings)
+            if self.objective.tests and not config.eval_every and "eval_every" not in settings:
+                config = Config(**settings, eval_every=max(1, config.budget // 10))
         except ValidationError as error:
             where = ", ".join(f"{name}={reprlib.repr(value)}" for name, value in point.items())
             raise ValueError(reason(error) + (f" (at {where})" if where else "")) from None
@@ -203,12 +253,12 @@ def load_spec(
     source: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence[str] = (), seeds: int | None = None
 ) -> Spec:
     """A spec from a YAML file, a preset's name or a mapping, with `KEY=VALUE` overrides."""
-    folder, label = None, ""
+    file, label = None, ""
     if isinstance(source, Mapping):
         written: Any = dict(source)
     else:
         path, is_preset = find_spec(os.fspath(source))
-        folder, label = None if is_preset else path.absolute().parent, f"{source}: "
+        file, label = None if is_preset else path.absolute(), f"{source}: "
     try:
         if label:
             written = read_yaml(path)
@@ -217,11 +267,11 @@ def load_spec(
             if written.get("name") is None:
                 written["name"] = re.sub(r"^\W+|[^\w .+-]", "_", unicodedata.normalize("NFC", path.stem))[:80]
         written = overridden(written, overrides, Spec.model_fields)
-        spec = Spec.model_validate(written if seeds is None else written | {"seeds": seeds})
+        spec = Spec.model_validate(written := written if seeds is None else written | {"seeds": seeds})
     except ValidationError as error:
         where = ".".join(map(str, error.errors()[0]["loc"]))
         raise ValueError(f"{label}{where}{': ' if where else ''}{reason(error)}") from None
     except ValueError as error:
         raise ValueError(f"{label}{error}") from None
-    spec._folder = folder
+    spec._path, spec._as_written = file, written
     return spec

@@ -12,13 +12,16 @@ from qsweep.rl.config import Config
 from qsweep.sweeps.spec.dimensions import Dimension, Range, identity
 from qsweep.sweeps.spec.schema import Spec
 
+PATIENCE = 1000
+"""Draws in a row, all repeated or impossible, after which a space counts as used up."""
 _PROBES = 1000
 
 
 def config_id(config: Config, swept: Collection[str] = ()) -> str:
-    """Ten characters. Only what differs from the defaults counts, so a new setting leaves every id as it was.
+    """Ten characters, from the settings that differ from their declared defaults.
 
-    The device counts only if it is among `swept`: a sweep can move between a GPU and a CPU.
+    Those are the paper's and never change, so an id depends neither on the recipes nor on settings that are added
+    later. The device counts only if it is among `swept`: a sweep can move between a GPU and a CPU.
     """
     changed = config.model_dump(exclude_defaults=True, exclude=None if "device" in swept else {"device"})
     return base64.b32encode(hashlib.sha256(identity(changed).encode()).digest()[:10]).decode()[:10].lower()
@@ -70,6 +73,6 @@ def _distinct(spec: Spec, points: Iterator[dict[str, Any]]) -> Iterator[Config]:
     seen = set()
     for point in points:
         config = spec.config(point)
-        if (key := identity([getattr(config, name) for name in point])) not in seen:
+        if (key := identity([getattr(config, name.partition(".")[0]) for name in point])) not in seen:
             seen.add(key)
             yield config

@@ -1,72 +1,22 @@
-"""The sweep directory: its layout and records, as docs/directory.md describes them."""
+"""The sweep directory: where each file lies, and reading its records. docs/directory.md describes them."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
+from typing import Any
 
-from qsweep.sweeps.store.storage import open_storage
+from qsweep.sweeps.search.objective import Logs
+from qsweep.sweeps.search.state import FINAL, Rung, phase_of
+from qsweep.sweeps.spec.measures import scored_log
+from qsweep.sweeps.store import format_1, logs, records
+from qsweep.sweeps.store.locations import open_storage
+from qsweep.sweeps.store.records import TrialRecord, from_json, pending_run
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "sweep.json"
 WINNERS = "winners.json"
-COLUMNS = {
-    "episodes.csv": ("update", "return", "length", "step"),
-    "metrics.csv": (
-        "update",
-        "loss",
-        "sample_q",
-        "epsilon",
-        "lr",
-        "step",
-        "q_limit",
-        "running_return",
-        "running_length",
-    ),
-    "evaluations.csv": ("update", "return", "episodes", "step"),
-}
-EVENTS = "events"
-"""Stands for a run's TensorBoard file among its logs."""
-FIRST_CONFIRM_SEED = 10_000
-"""Search seeds count from 0 and stay below this, however far a sweep is extended."""
-
-Status = Literal["pending", "running", "finished", "pruned", "diverged", "failed"]
-Phase = Literal["search", "confirm"]
-
-
-class RunRecord(TypedDict):
-    """run.json"""
-
-    status: Status
-    phase: Phase
-    updates: int
-    score: float | None
-    cpu_seconds: float
-    error: str | None
-    host: NotRequired[str]
-
-
-class Rung(TypedDict):
-    """One entry of rungs.json."""
-
-    updates: int
-    score: float | None
-    passed: bool
-
-
-class TrialRecord(NamedTuple):
-    """All that the directory says of one configuration, without its logs."""
-
-    id: str
-    settings: dict[str, Any]
-    order: int
-    basis: str | None
-    point: dict[str, Any] | None
-    runs: dict[int, RunRecord]
-    rungs: list[Rung]
-    checkpointed: bool
-    board: str | None = None
+_SEED_FOLDER = re.compile(r"seed-(0|[1-9][0-9]*)")
+_SCORED_LOGS = ("episodes.csv", "evaluations.csv")
 
 
 def trial_folder(trial: str) -> str:
@@ -85,16 +35,8 @@ def basis_file(basis: str) -> str:
     return f"bases/{basis}.npz"
 
 
-def phase_of(seed: int) -> Phase:
-    return "search" if seed < FIRST_CONFIRM_SEED else "confirm"
-
-
-def pending_run(seed: int) -> RunRecord:
-    return RunRecord(status="pending", phase=phase_of(seed), updates=0, score=None, cpu_seconds=0.0, error=None)
-
-
-def to_json(record: object) -> bytes:
-    return json.dumps(record, indent=1, allow_nan=False).encode() + b"\n"
+def log_damage(file: str) -> str:
+    return f"{file} is damaged: it is not as the run left it"
 
 
 class Directory:
@@ -107,8 +49,12 @@ class Directory:
         content = self.storage.find(MANIFEST)
         if content is None:
             raise ValueError(f"{where} is not a sweep directory: it has no {MANIFEST}")
-        manifest = _parse(content)
-        if not isinstance(manifest, dict) or not isinstance(manifest.get("format"), int) or "spec" not in manifest:
+        manifest = from_json(content)
+        if not (
+            isinstance(manifest, dict)
+            and isinstance(manifest.get("format"), int)
+            and isinstance(manifest.get("spec"), dict)
+        ):
             raise ValueError(f"{where} is not a sweep directory: its {MANIFEST} is damaged or another program's")
         if manifest["format"] > FORMAT:
             raise ValueError(f"{where} has format {manifest['format']}, and this qsweep reads {FORMAT}. Upgrade qsweep")
@@ -116,55 +62,94 @@ class Directory:
 
     def winners(self) -> dict[str, dict[str, Any]]:
         """winners.json, by environment. Empty until the search ends."""
-        winners = _parse(self.storage.find(WINNERS))
-        return winners if isinstance(winners, dict) else {}
+        winners = from_json(self.storage.find(WINNERS))
+        return winners if isinstance(winners, dict) and all(isinstance(w, dict) for w in winners.values()) else {}
 
     def trials(self, damaged: list[str] | None = None) -> list[TrialRecord]:
-        """Every trial, in the order of the search.
+        """Every trial, in the order of the search. A run whose record or logs are damaged is in its `damage`.
 
-        An unreadable record is named in `damaged`. Its trial is left out, or its run counts as pending.
+        A damaged trial.json or rungs.json is named in `damaged`, and that trial or its rungs are left out. Only the
+        sizes of the logs are checked here; `verified_trials` reads them.
         """
-        listing = dict(self._listing())
+        damaged = [] if damaged is None else damaged
+        sizes = self.storage.sizes("trials") if self.storage.remote else None  # one request in place of thousands
+        listing = dict(self._listing(sizes))
         names = [name for trial, entries in listing.items() for name in _record_names(trial, entries)]
-        records = {}
-        for name, content in zip(names, self.storage.find_many(names), strict=True):
-            if _is_whole(name, record := _parse(content)):
-                records[name] = record
-            elif content is not None and damaged is not None:
-                damaged.append(name)
-        trials = []
-        for trial, entries in listing.items():
-            if record := records.get(f"{trial_folder(trial)}/trial.json"):
-                runs = {
-                    seed: records.get(f"{run_folder(trial, seed)}/run.json") or pending_run(seed)
-                    for seed in _seeds(entries)
-                }
-                rungs = records.get(f"{trial_folder(trial)}/rungs.json", [])
-                basics = (record["settings"], record["order"], record.get("basis"), record.get("point"))
-                trials.append(TrialRecord(trial, *basics, runs, rungs, "checkpoints" in entries, _board(record)))
-        return sorted(trials, key=lambda trial: trial.order)
+        contents = dict(zip(names, self.storage.find_many(names), strict=True))
+        found = [self._trial(trial, entries, contents, damaged) for trial, entries in listing.items()]
+        trials = sorted(filter(None, found), key=lambda trial: trial.order)
+        for trial, seed, file, expected in _checksums(trials):
+            name = f"{run_folder(trial.id, seed)}/{file}"
+            size = self.storage.size(name) if sizes is None else sizes.get(name)
+            if size != expected["bytes"] and not logs.is_whole(file, self.storage.find(name) or b"", expected):
+                trial.damage[seed] = log_damage(file)
+        return trials
 
-    def _listing(self) -> Iterator[tuple[str, list[str]]]:
+    def verified_trials(self, measure: str, damaged: list[str] | None = None) -> list[TrialRecord]:
+        """`trials`, after reading each log that a score comes from."""
+        trials = self.trials(damaged)
+        checks = [check for check in _checksums(trials) if check[2] in _SCORED_LOGS]
+        contents = self.storage.find_many(f"{run_folder(trial.id, seed)}/{file}" for trial, seed, file, _ in checks)
+        for (trial, seed, file, expected), content in zip(checks, contents, strict=True):
+            if not logs.is_whole(file, content or b"", expected):
+                trial.damage[seed] = log_damage(file)
+        for trial in trials:
+            for seed, run in trial.runs.items():
+                if "logs" not in run and run["status"] in FINAL:
+                    self._verify_format_1(trial, seed, measure)
+        return trials
+
+    def _verify_format_1(self, trial: TrialRecord, seed: int, measure: str) -> None:
+        learns = trial.settings.get("model") != "Random"
+        kind = scored_log(measure, learns)
+        try:
+            rows = logs.read_rows(self.storage.find(f"{run_folder(trial.id, seed)}/{kind}.csv") or b"")
+            whole = format_1.has_its_score(
+                trial.runs[seed], measure, Logs(**{kind: logs.table(rows, kind, "updates")}), learns
+            )
+        except (ValueError, KeyError):
+            whole = False
+        if not whole:
+            trial.damage[seed] = log_damage(f"{kind}.csv")
+
+    def _trial(
+        self, trial: str, entries: list[str], contents: dict[str, bytes | None], damaged: list[str]
+    ) -> TrialRecord | None:
+        if not records.is_trial(record := from_json(contents.get(name := f"{trial_folder(trial)}/trial.json"))):
+            damaged += [name] * (contents.get(name) is not None)
+            return None
+        runs, damage, unit = {}, {}, record.get("unit", "updates")
+        for seed in _seeds(entries):
+            whole = records.is_run(run := from_json(content := contents[f"{run_folder(trial, seed)}/run.json"]))
+            runs[seed] = run if whole else pending_run(seed)
+            if not whole and content is not None:
+                damage[seed] = "run.json is damaged"
+        rungs: list[Rung] = []
+        if (content := contents.get(name := f"{trial_folder(trial)}/rungs.json")) is not None:
+            read = records.read_rungs(from_json(content), unit, sum(phase_of(seed) == "search" for seed in runs))
+            rungs = read or []
+            damaged += [name] * (read is None)
+        made_by = record.get("revision", format_1.REVISION), record.get("code")
+        where: tuple[Any, Any, str | None, bool]
+        where = record.get("basis"), record.get("point"), records.board_of(record), "checkpoints" in entries
+        return TrialRecord(trial, record["settings"], record["order"], unit, *made_by, *where, runs, rungs, damage)
+
+    def _listing(self, sizes: dict[str, int] | None) -> Iterator[tuple[str, list[str]]]:
         """Each trial's id, with the names directly in its folder."""
-        if not self.storage.remote:
+        if sizes is None:
             yield from ((trial, self.storage.names(trial_folder(trial))) for trial in self.storage.names("trials"))
             return
         found: dict[str, set[str]] = {}
-        for name in self.storage.sizes("trials"):
+        for name in sizes:
             if len(parts := name.split("/")) > 2:
                 found.setdefault(parts[1], set()).add(parts[2])
         yield from ((trial, sorted(entries)) for trial, entries in found.items())
 
 
-_NUMBER = int | float
-_SCORE = _NUMBER | None
-_SEED_FOLDER = re.compile(r"seed-(0|[1-9][0-9]*)")
-
-
-def _board(record: dict[str, Any]) -> str | None:
-    """A resumed trial replaces the files in this folder, so a path that leads elsewhere is ignored."""
-    folder = record.get("board")
-    return folder if isinstance(folder, str) and re.fullmatch(r"tensorboard(/[^./][^/]*){2}", folder) else None
+def _checksums(trials: list[TrialRecord]) -> Iterator[tuple[TrialRecord, int, str, logs.Checksum]]:
+    for trial in trials:
+        for seed, run in trial.runs.items():
+            yield from ((trial, seed, file, expected) for file, expected in run.get("logs", {}).items())
 
 
 def _seeds(entries: list[str]) -> list[int]:
@@ -174,22 +159,3 @@ def _seeds(entries: list[str]) -> list[int]:
 def _record_names(trial: str, entries: list[str]) -> list[str]:
     own = [f"{trial_folder(trial)}/{name}" for name in ("trial.json", "rungs.json") if name in entries]
     return own + [f"{run_folder(trial, seed)}/run.json" for seed in _seeds(entries)]
-
-
-def _parse(content: bytes | None) -> Any:
-    try:
-        return json.loads(content) if content else None
-    except (ValueError, RecursionError):
-        return None
-
-
-def _is_whole(name: str, record: Any) -> bool:
-    if name.endswith("run.json"):
-        return _has(record, status=str, phase=str, updates=int, score=_SCORE, cpu_seconds=_NUMBER, error=str | None)
-    if name.endswith("rungs.json"):
-        return isinstance(record, list) and all(_has(rung, updates=int, score=_SCORE, passed=bool) for rung in record)
-    return _has(record, settings=dict, order=int)
-
-
-def _has(record: Any, **types: Any) -> bool:
-    return isinstance(record, dict) and all(isinstance(record.get(key, ...), kind) for key, kind in types.items())

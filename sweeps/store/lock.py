@@ -12,7 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from qsweep.sweeps.store.storage import Storage, StorageError, open_storage
+from qsweep.sweeps.store.locations import open_storage
+from qsweep.sweeps.store.storage import Storage, StorageError
 
 LOCK = "sweep.lock"
 RENEW_SECONDS = 2.0

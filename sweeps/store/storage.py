@@ -1,7 +1,6 @@
 """Files under one root: a folder, or a prefix on S3. Names are relative, with `/` between their parts."""
 
 import os
-import re
 import secrets
 import shutil
 from abc import ABC, abstractmethod
@@ -60,6 +59,10 @@ class Storage(ABC):
             return self.read(name)
         except (FileNotFoundError, NotADirectoryError):
             return None
+
+    def size(self, name: str) -> int | None:
+        """None if there is no such file."""
+        return self.sizes(name.rpartition("/")[0]).get(name)
 
     def find_many(self, names: Iterable[str]) -> Iterator[bytes | None]:
         """`find` for each name, in order."""
@@ -127,6 +130,12 @@ class Folder(Storage):
                     found[path[len(self.location) + 1 :]] = os.lstat(path).st_size
         return found
 
+    def size(self, name: str) -> int | None:
+        try:
+            return os.stat(f"{self.location}/{name}").st_size  # noqa: PTH116
+        except OSError:
+            return None
+
     def delete(self, name: str) -> None:
         Path(self.location, name).unlink(missing_ok=True)
 
@@ -136,15 +145,3 @@ class Folder(Storage):
 
 def _refusal(path: Path, error: OSError) -> StorageError:
     return StorageError(f"cannot write {path}: {error.strerror or error}")
-
-
-def open_storage(location: str | os.PathLike[str], patient: bool = False) -> Storage:
-    """The storage at a path or an `s3://` URI. `patient`: it is known to exist, so silence means an outage."""
-    text = os.fspath(location)
-    if text.lower().startswith("s3://"):
-        from qsweep.sweeps.store.bucket import Bucket
-
-        return Bucket(text, patient)
-    if re.match(r"\w+://|s3:/", text):
-        raise ValueError(f"{text} is neither a folder nor s3://BUCKET/PREFIX")
-    return Folder(text)

@@ -4,15 +4,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
 import ray
 from ray import tune
 
-from qsweep.sweeps.spec.user_code import use_game_files, use_games
-from qsweep.sweeps.store.storage import StorageError
 from qsweep.sweeps.worker.training import Training
+from qsweep.sweeps.worker.user_setup import UserSetup
 
 
 @dataclass(frozen=True)
@@ -20,9 +18,7 @@ class ActorSetup:
     """What an actor needs once, before its first job."""
 
     inspect: Callable[[], str | None]  # says what is wrong with the node
-    envs: list[str]
-    folder: Path | None  # of the user's own games, if the actor is on the driver's machine
-    files: dict[str, bytes]  # or else the games themselves
+    user: UserSetup
 
 
 class SweepTrainable(tune.Trainable):
@@ -36,10 +32,7 @@ class SweepTrainable(tune.Trainable):
         setup: ActorSetup = ray.get(self.config["setup"])
         if fault := setup.inspect():
             raise OSError(f"this node cannot run the sweep: {fault}")
-        if setup.folder:
-            use_games(setup.folder, setup.envs)
-        elif setup.files:
-            use_game_files(setup.files, Path(mkdtemp(dir=self.logdir)))
+        setup.user.apply(self.logdir)
         self._training = Training(config["job"], config["options"])
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -52,6 +45,8 @@ class SweepTrainable(tune.Trainable):
     def step(self) -> dict[str, Any]:
         return {"report": self._training.step()}
 
+    def save_training(self) -> None:
+        self._training.save()
+
     def cleanup(self) -> None:
-        with suppress(StorageError):  # the checkpoint before this one stands
-            self._training.close()
+        self._training.close()

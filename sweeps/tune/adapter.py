@@ -22,10 +22,10 @@ from qsweep.cluster.access import environment
 from qsweep.cluster.connection import Cluster
 from qsweep.cluster.preflight import Preflight
 from qsweep.sweeps.driver.job_queue import JobQueue
-from qsweep.sweeps.spec.user_code import game_files
 from qsweep.sweeps.tune.actor import ActorSetup, SweepTrainable
 from qsweep.sweeps.tune.capacity import Capacity
-from qsweep.sweeps.worker.job import Job, WorkerOptions
+from qsweep.sweeps.worker.job import Decision, Job, WorkerOptions
+from qsweep.sweeps.worker.user_setup import UserSetup
 
 _DRAIN_SECONDS = 8.0  # that running jobs have to report, once the sweep is stopping
 _CRASHES = 3  # of Tune's loop in a row, with no report in between
@@ -61,7 +61,9 @@ class QueueSearcher(_Unsaved, Searcher):
     def suggest(self, trial_id: str) -> Any:
         queue, capacity = self._queue, self._capacity
         # A job is chosen only when it can start, so that TPE knows as much as it can.
-        job = queue.next_job(capacity.slots) if len(queue.running) < capacity.limit else None
+        with _halting(queue):
+            job = queue.next_job(capacity.slots) if len(queue.running) < capacity.limit else None
+            resources = capacity.reserve(job) if job else None
         if job is None:
             return None if queue.running else Searcher.FINISHED
         self.jobs[trial_id] = job
@@ -69,7 +71,7 @@ class QueueSearcher(_Unsaved, Searcher):
         options = replace(
             self._options, report_seconds=min(10.0, max(self._options.report_seconds, capacity.slots / 50))
         )
-        return {"job": job, "options": options, "resources": capacity.reserve(job), "setup": self._setup}
+        return {"job": job, "options": options, "resources": resources, "setup": self._setup}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         self.jobs.pop(trial_id, None)
@@ -88,6 +90,7 @@ class QueueScheduler(_Unsaved, FIFOScheduler):
         self._controller: Any = None
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        self._controller = tune_controller
         self._pending.append(trial)
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
@@ -98,15 +101,26 @@ class QueueScheduler(_Unsaved, FIFOScheduler):
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         self.reports += 1
-        return self.CONTINUE if self._queue.accept(self._jobs[trial.trial_id], result["report"]) else self.STOP
+        with _halting(self._queue):
+            decision = self._queue.accept(self._jobs[trial.trial_id], result["report"])
+        if decision == Decision.SAVE_AND_STOP:
+            _save(trial)
+        return self.CONTINUE if decision == Decision.GO_ON else self.STOP
+
+    def save_running(self) -> None:
+        """The sweep ends without waiting for their next reports."""
+        for trial in self._controller.get_trials() if self._controller else ():
+            if trial.status == Trial.RUNNING:
+                _save(trial)
 
     def on_trial_complete(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> None:
-        self._controller = tune_controller
         self._ended.append(trial)
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
         """The worker has died. Its job returns as a new trial: Tune's own retry hangs after a death between jobs."""
-        self._queue.lose(self._jobs[trial.trial_id], _last_error(trial))
+        cause = _last_error(trial)
+        with _halting(self._queue):
+            self._queue.lose(self._jobs[trial.trial_id], cause)
 
     def _forget(self) -> None:
         """Tune keeps every ended trial, and walks them all at each step."""
@@ -116,6 +130,22 @@ class QueueScheduler(_Unsaved, FIFOScheduler):
             self._controller._stopped_trials.discard(trial)
             self._controller._trials_to_cache.discard(trial)
             shutil.rmtree(str(trial.local_path), ignore_errors=True)
+
+
+def _save(trial: Trial) -> None:
+    """An actor takes calls in order, so this comes before the call by which Tune stops it."""
+    if actor := trial.temporary_state.ray_actor:
+        actor.save_training.remote()
+
+
+@contextmanager
+def _halting(queue: JobQueue) -> Iterator[None]:
+    """A fault of our own stops the sweep. It must not pass for a crash of Tune's loop, which is tried again."""
+    try:
+        yield
+    except Exception as error:
+        queue.halt(error)
+        raise
 
 
 def _last_error(trial: Trial) -> str:
@@ -131,32 +161,39 @@ class _Silent(TrialProgressCallback):
     on_trial_error = on_trial_complete = on_trial_result
 
 
-class _Pulse(_Unsaved, tune.Stopper):
+class _Stopper(_Unsaved, tune.Stopper):
     """Tune calls this at every turn of its loop."""
 
-    def __init__(self, queue: JobQueue, tick: Callable[[], None]) -> None:
-        self._queue, self._tick, self._deadline = queue, tick, math.inf
+    def __init__(self, queue: JobQueue, tick: Callable[[], None], save: Callable[[], None]) -> None:
+        self._queue, self._tick, self._save, self._deadline = queue, tick, save, math.inf
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         return False
 
     def stop_all(self) -> bool:
         queue = self._queue
-        self._tick()
+        with _halting(queue):
+            self._tick()
         if not (queue.stopping or queue.error):
             return False
         self._deadline = min(self._deadline, time.monotonic() + _DRAIN_SECONDS)
-        return time.monotonic() > self._deadline or not any(queue.open[job].runs for job in queue.running)
+        if late := time.monotonic() > self._deadline:
+            self._save()
+        return late or not any(queue.open[job].runs for job in queue.running)
 
 
 def run_on_tune(
-    queue: JobQueue, options: WorkerOptions, cluster: Cluster, checks: Preflight, show: Callable[[], None]
+    queue: JobQueue,
+    options: WorkerOptions,
+    user: UserSetup,
+    cluster: Cluster,
+    checks: Preflight,
+    show: Callable[[], None],
 ) -> None:
     """Run the queue until it is finished or stopped. `show` is called many times a second."""
     spec = queue.spec
     capacity = Capacity(spec, checks, shared=not cluster.embedded)
-    files = {} if cluster.embedded else game_files(spec.folder, spec.envs)
-    setup = ray.put(ActorSetup(checks.inspect, spec.envs, spec.folder if cluster.embedded else None, files))
+    setup = ray.put(ActorSetup(checks.inspect, user if cluster.embedded else user.for_other_machines()))
 
     def tick() -> None:
         try:
@@ -183,13 +220,15 @@ def run_on_tune(
                     run_config=tune.RunConfig(
                         name=f"qsweep-{time.time_ns()}",
                         storage_path=str(cluster.scratch),
-                        stop=_Pulse(queue, tick),
+                        stop=_Stopper(queue, tick, scheduler.save_running),
                         checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                         callbacks=[_Silent()],
                         verbose=0,
                     ),
                 ).fit()
             except Exception as error:
+                if queue.error:
+                    return
                 # Tune's loop does not survive the death of an idle actor, or a kill by Ray's memory monitor.
                 crashes = 1 if scheduler.reports else crashes + 1
                 if crashes >= _CRASHES or isinstance(error, tune.TuneError):

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import BinaryIO, NamedTuple
 
+from qsweep.sweeps.store.records import Provenance
 from qsweep.sweeps.store.storage import Storage
 
 _KEPT = 2
@@ -32,8 +33,8 @@ class _Summing(io.RawIOBase):
 
 
 class Checkpoints:
-    def __init__(self, storage: Storage, folder: str) -> None:
-        self._storage, self._folder = storage, folder
+    def __init__(self, storage: Storage, folder: str, provenance: Provenance) -> None:
+        self._storage, self._folder, self._provenance = storage, folder, provenance
         # Only these are ever deleted, so a worker that was given up for dead cannot touch its successor's.
         self._own: list[str] = []
 
@@ -49,7 +50,9 @@ class Checkpoints:
 
         self._storage.write(f"{stem}.state", write_state)
         with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-            archive.writestr("checkpoint.json", json.dumps({"crc32": crc, "cpu_seconds": cpu}))
+            archive.writestr(
+                "checkpoint.json", json.dumps({"crc32": crc, "cpu_seconds": cpu, "provenance": self._provenance})
+            )
             for seed, files in logs.items():
                 for name, content in files.items():
                     archive.writestr(f"{seed}/{name}", content)

@@ -1,10 +1,12 @@
-"""What passes between the driver and a worker: a job one way, and reports the other."""
+"""What passes between the driver and a worker: a job and decisions one way, and reports the other."""
 
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any
 
 from qsweep.rl.config import Config
-from qsweep.sweeps.store.directory import RunRecord, checkpoint_folder
+from qsweep.sweeps.store.directory import checkpoint_folder
+from qsweep.sweeps.store.records import RunRecord
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,6 +22,7 @@ class Job:
     rungs: tuple[int, ...]
     basis: str | None
     varied: dict[str, Any]  # for TensorBoard's HParams
+    code: dict[str, str]  # the digest of each of the user's own files
 
     @property
     def checkpoints(self) -> str:
@@ -51,6 +54,15 @@ class Report:
     diverged: bool = False  # any of its seeds
     runs: dict[int, RunRecord] = field(default_factory=dict)
     logs: dict[tuple[int, str], bytes] = field(default_factory=dict)  # by seed and file name
-    rung_scores: dict[int, float | None] = field(default_factory=dict)  # the mean over seeds, at each rung reached
+    rung_scores: dict[int, list[float | None]] = field(default_factory=dict)  # each seed's, at each rung reached
     error: str | None = None  # the trial raised
+    traceback: str | None = None
     storage_error: str | None = None
+
+
+class Decision(Enum):
+    """The driver's answer to a report."""
+
+    GO_ON = auto()
+    SAVE_AND_STOP = auto()
+    STOP = auto()

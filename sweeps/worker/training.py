@@ -3,19 +3,23 @@
 import os
 import socket
 import time
-import traceback
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
 
 from qsweep.pca.basis import Basis
 from qsweep.rl.config import Config
-from qsweep.sweeps.search.objective import mean_over_seeds
-from qsweep.sweeps.store.directory import MANIFEST, RunRecord, Status, basis_file, phase_of, run_folder
-from qsweep.sweeps.store.storage import StorageError, open_storage
+from qsweep.rl.revision import REVISION
+from qsweep.sweeps.search.state import Status, phase_of
+from qsweep.sweeps.store.directory import MANIFEST, basis_file, run_folder
+from qsweep.sweeps.store.locations import open_storage
+from qsweep.sweeps.store.records import Provenance, RunRecord
+from qsweep.sweeps.store.storage import StorageError
+from qsweep.sweeps.store.versions import versions
+from qsweep.sweeps.worker import failures
 from qsweep.sweeps.worker.checkpoints import Checkpoints
 from qsweep.sweeps.worker.job import Job, Report, WorkerOptions
 from qsweep.sweeps.worker.run_log import RunLog
@@ -28,14 +32,14 @@ _CHECKPOINT_SHARE = 0.025  # of the time, at most: a very large replay is saved 
 
 
 @cache
-def _limit_threads(threads: int) -> None:
+def limit_threads(threads: int) -> None:
     """Hold libraries to the reserved cores: those yet to load by the environment, the others directly."""
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
     threadpool_limits(threads)
 
 
 @cache
-def _starter(threads: int) -> "Callable[[Config, Sequence[int], Basis | None], Trainer]":
+def starter(threads: int) -> "Callable[[Config, Sequence[int], Basis | None], Trainer]":
     """Loads torch, which neither the driver nor the fit of a basis should wait for."""
     import torch
 
@@ -52,21 +56,22 @@ class Training:
     def __init__(self, job: Job, options: WorkerOptions) -> None:
         self._job, self._options = job, options
         self._storage = open_storage(options.location, patient=True)
-        self._checkpoints = Checkpoints(self._storage, job.checkpoints)
+        self._provenance = Provenance(revision=REVISION, code=job.code, versions=versions())
+        self._checkpoints = Checkpoints(self._storage, job.checkpoints, self._provenance)
         self._run: Trainer | None = None
         self._known_basis: Basis | None = None
         self._logs: dict[int, RunLog] = {}
-        self._rung_scores: dict[int, float | None] = {}
+        self._rung_scores: dict[int, list[float | None]] = {}
         self._cpu_before = self._cpu_start = self._due = 0.0
         self._saved = 0
-        self._may_go_on = False
+        self._sound = False  # a step that raised may have left the run half-way through an update
 
     def step(self) -> Report:
         """Train for a few seconds, and never past a rung."""
         try:
-            self._may_go_on = False
+            self._sound = False
             if self._run is None:
-                _limit_threads(self._options.threads)
+                limit_threads(self._options.threads)
                 if not self._storage.remote and self._storage.find(MANIFEST) is None:
                     raise StorageError(f"{socket.gethostname()} cannot see the sweep at {self._options.location}")
                 if self._fit_basis():
@@ -77,21 +82,20 @@ class Training:
             return self._advance(self._run)
         except StorageError as error:
             return Report(storage_error=str(error))
-        except Exception as error:
-            where = traceback.extract_tb(error.__traceback__)[-1]
-            said = "".join(traceback.format_exception_only(error)).strip()[:2000]
-            return Report(error=f"{said} ({Path(where.filename).name}, line {where.lineno}, in {where.name})")
+        except (Exception, SystemExit) as error:
+            return Report(error=failures.one_line(error), traceback=failures.whole_traceback(error))
+
+    def save(self) -> None:
+        """Write a checkpoint, if there is anything new to go on from."""
+        if self._sound and self._run and self._run.position > self._saved and not self._run.done:
+            with suppress(StorageError):  # the checkpoint before this one stands
+                self._save(self._run)
 
     def close(self) -> None:
-        """Free the run. If it is being interrupted, save it first."""
-        if self._run is None:
-            return
-        try:
-            if self._may_go_on and self._run.position > self._saved:
-                self._save(self._run)
-        finally:
-            self._run.close()
+        if run := self._run:
             self._run = None
+            with suppress(Exception, SystemExit):  # the run's outcome is recorded, whatever its game does on closing
+                run.close()
 
     def _basis(self) -> Basis | None:
         content = self._storage.find(basis_file(self._job.basis)) if self._job.basis else None
@@ -113,7 +117,7 @@ class Training:
         return True
 
     def _start(self) -> "Trainer":
-        job, start = self._job, _starter(self._options.threads)
+        job, start = self._job, starter(self._options.threads)
         self._cpu_start = time.process_time()
         self._due = time.monotonic() + self._options.checkpoint_seconds
         self._logs = {seed: RunLog(job, seed, self._options.measure) for seed in job.seeds}
@@ -158,19 +162,27 @@ class Training:
             if status == "finished" and (policy := run.policy(index)):
                 self._storage.write(f"{run_folder(job.trial, seed)}/policy.pt", policy)
             report.logs |= {(seed, name): tail for name, tail in self._logs[seed].unsent().items()}
-            report.runs[seed] = RunRecord(
-                status=status,
-                phase=phase_of(seed),
-                updates=position,
-                score=self._logs[seed].score(),
-                cpu_seconds=round(self._cpu_seconds() / len(job.seeds), 3),
-                error=None,
-                host=socket.gethostname(),
-            )
+            report.runs[seed] = self._record(seed, status, *run.counts(index))
         report.diverged = any(update is not None for update in run.diverged)
         for rung in job.rungs:
             if rung <= run.position and rung not in self._rung_scores and not report.diverged:
-                self._rung_scores[rung] = mean_over_seeds(log.score(rung) for log in self._logs.values())
+                self._rung_scores[rung] = [log.score(rung) for log in self._logs.values()]
         report.rung_scores = dict(self._rung_scores)
-        self._may_go_on = not (run.done or run.position in job.rungs or (job.judged and report.diverged))
+        self._sound = True
         return report
+
+    def _record(self, seed: int, status: Status, updates: int, steps: int) -> RunRecord:
+        log = self._logs[seed]
+        return RunRecord(
+            status=status,
+            phase=phase_of(seed),
+            updates=updates,
+            steps=steps,
+            score=log.score(),
+            cpu_seconds=round(self._cpu_seconds() / len(self._job.seeds), 3),
+            error=None,
+            host=socket.gethostname(),
+            metrics=log.metrics,
+            logs=log.checksums(),
+            provenance=self._provenance,
+        )

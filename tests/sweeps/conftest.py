@@ -6,15 +6,31 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import psutil
 import pytest
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
+from qsweep.rl.learner import Learner
+from qsweep.sweeps.driver import destination
+from qsweep.sweeps.driver.job_queue import JobQueue
 from qsweep.sweeps.spec.schema import load_spec
 from qsweep.sweeps.store.directory import Directory
+from qsweep.sweeps.store.recorder import Recorder
+from qsweep.sweeps.worker.job import Decision, WorkerOptions
+from qsweep.sweeps.worker.training import Training
 
-TINY = {"model": "DQN", "observation": "state", "layers": [8], "batch_size": 8, "updates": 300, "replay_size": 500}
+TINY = {
+    "recipe": "paper",
+    "model": "DQN",
+    "observation": "state",
+    "layers": [8],
+    "batch_size": 8,
+    "updates": 300,
+    "replay_size": 500,
+}
 
 
 @pytest.fixture
@@ -26,6 +42,72 @@ def tiny():
         return load_spec({"name": "tiny", "base": settings, "space": space or {}, "seeds": 2} | keys)
 
     return make
+
+
+class Driver:
+    """A job queue that is worked by hand. A step begins by saving, and ends at a rung or after `stride`."""
+
+    def __init__(self, spec, out, stride=50):
+        self.chosen = chosen = destination.choose(spec, str(out))
+        chosen.migrate()
+        self.recorder = Recorder(chosen.directory.storage, lambda: None)
+        self.queue = JobQueue(chosen.spec, chosen.code, chosen.directory, self.recorder)
+        chosen.write_manifest(self.queue.planned)
+        self.queue.begin()
+        self.options = WorkerOptions(str(out), spec.objective.measure, 1, checkpoint_seconds=1000, report_seconds=1000)
+        self.stride, self.diverging = stride, set()
+
+    def worker(self, job):
+        return Training(job, self.options)
+
+    def step(self, training):
+        advance = Learner.advance
+
+        def briefly(learner, until, seconds):
+            for index, seed in enumerate(learner.seeds):
+                if seed in self.diverging:
+                    learner.actor.replay.rows[index] = np.nan
+            return advance(learner, min(until, learner.position + self.stride))
+
+        training.save()
+        with mock.patch.object(Learner, "advance", briefly):
+            return training.step()
+
+    def work(self, steps=10**9, cores=1, befall=lambda job: None):
+        """Then crash, unless all is done. `befall` may give a job's report in its place. Returns the positions."""
+        positions = []
+        while steps and (job := self.queue.next_job(cores)):
+            training, going, instead = self.worker(job), True, befall(job)
+            while steps and going:
+                report = instead or self.step(training)
+                assert instead or not report.error, report.traceback
+                positions.append(report.position)
+                going, steps = self.queue.accept(job, report) == Decision.GO_ON, steps - 1
+        self.recorder.close()
+        assert not self.recorder.error
+        self.chosen.write_manifest(self.queue.planned)
+        return positions
+
+
+@pytest.fixture
+def drive():
+    return Driver
+
+
+@pytest.fixture
+def own_code(tmp_path, monkeypatch):
+    """A current folder for a user's modules, which are forgotten afterwards with the games that they register."""
+    import gymnasium
+
+    (folder := tmp_path / "project").mkdir()
+    monkeypatch.chdir(folder)
+    for owner, name in ((sys, "path"), (sys, "meta_path")):
+        monkeypatch.setattr(owner, name, list(getattr(owner, name)))
+    with mock.patch.dict(gymnasium.registry):
+        yield folder
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
+            del sys.modules[name]
 
 
 def read_board(folder):

@@ -19,7 +19,14 @@ KINDS = ["worker", "ctrl-c", "everything", "full disk", "sigterm", "driver"]
 
 
 def write_spec(folder, rates, updates):
-    base = {"model": "DDQN-PCA", "pca_components": 8, "pca_states": 100, "layers": [16], "batch_size": 16}
+    base = {
+        "recipe": "paper",
+        "model": "DDQN-PCA",
+        "pca_components": 8,
+        "pca_states": 100,
+        "layers": [16],
+        "batch_size": 16,
+    }
     base |= {"updates": updates, "replay_size": 2000, "eval_every": updates // 4, "eval_episodes": 1}
     spec = {"name": "kills", "base": base, "space": {"lr": rates, "n_step": [1, 3]}, "seeds": 2}
     spec["resources"] = {"cpus": max(1, len(os.sched_getaffinity(0)) // 2)}  # so a large machine is not done at once
@@ -115,7 +122,14 @@ def test_twenty_kills_at_random_moments(tmp_path, ordeal):
 
 def test_a_killed_atari_trial_goes_on_with_its_replay(tmp_path, qsweep, results):
     pytest.importorskip("ale_py")
-    settings = ["env=ALE/Breakout-v5", "model=DQN-GS", "observation=frames", "history=4", "sticky_actions=0.25"]
+    settings = [
+        "recipe=paper",
+        "env=ALE/Breakout-v5",
+        "model=DQN-GS",
+        "observation=frames",
+        "history=4",
+        "sticky_actions=0.25",
+    ]
     settings += ["batch_size=4", "update_every=1", "replay_size=300", "updates=1500"]
     out = tmp_path / "killed"
     train = qsweep("train", *settings, "--out", out, env=OFTEN)

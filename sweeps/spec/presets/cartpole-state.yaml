@@ -1,5 +1,6 @@
 # Gymnasium's CartPole-v1 from its state, with the 500-step limit; 475 counts as solved
 base:
+  recipe: paper
   env: CartPole-v1
   observation: state
   updates: 20_000

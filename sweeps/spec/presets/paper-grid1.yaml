@@ -1,5 +1,6 @@
 # Ge and Ouyang's Table 2: target network, weight decay, loss, annealing and learning rate
 base:
+  recipe: paper
   updates: 10_000
   max_episode_steps: 20_000
   lr_decay: 2000

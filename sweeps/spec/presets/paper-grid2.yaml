@@ -1,5 +1,6 @@
 # Ge and Ouyang's Table 3: weight decay, batch size and learning rate
 base:
+  recipe: paper
   updates: 50_000
   max_episode_steps: 20_000
   lr_decay: 2000

@@ -1,6 +1,7 @@
 # An ASHA search for the best agent from pixels on each of the paper's games
 # docs/results.md gives the runs of it that found the tuned presets.
 base:
+  recipe: paper
   model: DDQN-PCA
   observation: frames
   pca_states: 2000

@@ -1,5 +1,6 @@
 # A first sweep: six ways to learn CartPole from pixels, three seeds each
 base:  # the same for every configuration; docs/settings.md lists all settings
+  recipe: paper
   env: CartPole-v0
   model: DQN-PCA
   updates: 5000

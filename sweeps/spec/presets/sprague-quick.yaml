@@ -1,6 +1,7 @@
 # Sprague's protocol on Breakout: four settings, at a hundredth of his budget
 # It shows the workings and the report. Runs this short learn little.
 base:
+  recipe: paper
   env: ALE/Breakout-v5
   model: DQN-GS
   atari_protocol: 2013

@@ -1,6 +1,7 @@
 # After Sprague: 24 settings of the 2013 DQN on three Atari games, 5 million actions a run
 # His paper does not list the values that he swept. These lie around his code's defaults: 0.0002, 0.99 and 0.95.
 base:
+  recipe: paper
   model: DQN-GS
   atari_protocol: 2013
   observation: frames

@@ -1,5 +1,6 @@
 # The winner of pixel-search on Acrobot
 base:
+  recipe: paper
   env: Acrobot-v1
   model: DDQN-PCA
   updates: 30_000

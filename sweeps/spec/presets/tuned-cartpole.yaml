@@ -1,5 +1,6 @@
 # The winner of pixel-search on CartPole
 base:
+  recipe: paper
   env: CartPole-v0
   model: DDQN-PCA
   updates: 100_000

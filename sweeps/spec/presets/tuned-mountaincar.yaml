@@ -1,5 +1,6 @@
 # The winner of pixel-search on MountainCar
 base:
+  recipe: paper
   env: MountainCar-v0
   model: DDQN-PCA
   updates: 30_000

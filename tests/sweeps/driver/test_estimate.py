@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from qsweep.sweeps.driver.estimate import plan
+from qsweep.sweeps.driver.estimate import estimate
 from qsweep.sweeps.spec.preset_files import PRESETS
 from qsweep.sweeps.spec.schema import load_spec
 
@@ -19,11 +19,11 @@ COUNTS = {
 
 @pytest.mark.parametrize("preset", COUNTS)
 def test_the_papers_grids_have_their_sizes(preset):
-    assert re.search(rf"configurations: +{COUNTS[preset]}\n", str(plan(load_spec(preset))))
+    assert re.search(rf"configurations: +{COUNTS[preset]}\n", str(estimate(load_spec(preset))))
 
 
 def test_every_preset_expands():
-    sizes = {name: plan(load_spec(name), here=False).configurations for name in PRESETS}
+    sizes = {name: estimate(load_spec(name), here=False).configurations for name in PRESETS}
     assert sizes["sprague"] == 24 * 3
     assert min(sizes.values()) >= 1
 
@@ -35,28 +35,29 @@ def test_the_quick_form_of_spragues_study_differs_only_in_length():
 
 
 def test_work_is_counted_over_seeds_and_environments():
-    settings = ["env=cartpole,acrobot", "updates=100,300", "seeds=5"]
-    counted = plan(load_spec({}, settings))
+    settings = ["recipe=paper", "env=cartpole,acrobot", "updates=100,300", "seeds=5"]
+    counted = estimate(load_spec({}, settings))
     assert (counted.configurations, counted.runs, counted.updates) == (4, 20, 4000)
-    sampled = plan(load_spec({}, [*settings, "lr={uniform: [0.1, 1]}", "search=tpe", "search.samples=7"]))
+    sampled = estimate(load_spec({}, [*settings, "lr={uniform: [0.1, 1]}", "search=tpe", "search.samples=7"]))
     assert (sampled.configurations, sampled.updates) == (14, 14 * 5 * 300)
 
 
 @pytest.mark.parametrize("sizes", ["1000,2e9", "{loguniform: [1000, 2e9]}"])
 def test_a_trial_that_cannot_fit_is_refused_unless_it_runs_elsewhere(sizes):
     spec = load_spec(
-        {"search": {"method": "random", "samples": 2}}, ["model=DQN-GS", "updates=1e9", f"replay_size={sizes}"]
+        {"search": {"method": "random", "samples": 2}},
+        ["recipe=paper", "model=DQN-GS", "updates=1e9", f"replay_size={sizes}"],
     )
     with pytest.raises(MemoryError, match="replay_size"):
-        plan(spec)
-    assert plan(spec, here=False).trial_bytes > 1e13
+        estimate(spec)
+    assert estimate(spec, here=False).trial_bytes > 1e13
 
 
 def test_a_contradiction_is_refused_with_its_place():
     with pytest.raises(ValueError, match=r"must hold one batch.*batch_size=512, replay_size=256"):
-        plan(load_spec({}, ["batch_size=32,512", "replay_size=256,1000"]))
+        estimate(load_spec({}, ["batch_size=32,512", "replay_size=256,1000"]))
 
 
 def test_an_unknown_game_is_refused_even_for_a_random_player():
     with pytest.raises(ValueError, match="Nowhere"):
-        plan(load_spec({}, ["env=cartpole,Nowhere-v0", "model=Random"]))
+        estimate(load_spec({}, ["env=cartpole,Nowhere-v0", "model=Random"]))

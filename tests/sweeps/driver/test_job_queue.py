@@ -6,57 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from qsweep.sweeps.driver.extension import write_manifest
-from qsweep.sweeps.driver.job_queue import DEATHS, JobQueue
+from qsweep.sweeps.driver.job_queue import DEATHS
 from qsweep.sweeps.runner import run_in_process
 from qsweep.sweeps.spec.schema import load_spec
 from qsweep.sweeps.status import describe_sweep
 from qsweep.sweeps.store.directory import Directory
-from qsweep.sweeps.store.recorder import Recorder
 from qsweep.sweeps.worker.checkpoints import Checkpoints
-from qsweep.sweeps.worker.job import WorkerOptions
-from qsweep.sweeps.worker.training import Training
+from qsweep.sweeps.worker.job import Decision
 
 RATES = {"lr": [0.03, 0.01, 0.003, 0.001, 0.0003, 0.0001, 0.00003, 0.00001]}
 ASHA = {"grace": 100, "reduction": 2}
-
-
-class Driver:
-    """A queue that is worked by hand. A step ends at a rung, or after `stride` updates, and then checkpoints."""
-
-    def __init__(self, spec, out, stride=50):
-        self.directory, self._stride = Directory(out), stride
-        self.recorder = Recorder(self.directory.storage, lambda: None)
-        self.queue = JobQueue(spec, self.directory, self.recorder)
-        write_manifest(spec, self.directory, self.queue.planned)
-        self.queue.begin()
-        self.options = WorkerOptions(str(out), spec.objective.measure, 1, checkpoint_seconds=1000, report_seconds=1000)
-
-    def worker(self, job):
-        return Training(job, self.options)
-
-    def step(self, training):
-        if run := training._run:
-            training._due = 0
-            advance = type(run).advance
-            run.advance = lambda until, seconds: advance(run, min(until, run.position + self._stride))
-        else:
-            training._options = WorkerOptions(self.options.location, self.options.measure, 1, 1000, report_seconds=0)
-        return training.step()
-
-    def work(self, steps=10**9, cores=1):
-        """Then crash, unless all is done. Returns the positions reported."""
-        positions = []
-        while steps and (job := self.queue.next_job(cores)):
-            training, going = self.worker(job), True
-            while steps and going:
-                report = self.step(training)
-                assert not report.error
-                positions.append(report.position)
-                going, steps = self.queue.accept(job, report), steps - 1
-        self.recorder.close()
-        assert not self.recorder.error
-        return positions
 
 
 def statuses(out):
@@ -70,12 +29,12 @@ def statuses(out):
         {"observation": "pixels", "model": "DDQN-PCA", "pca_states": 100, "n_step": 3, "eval_every": 70},
     ],
 )
-def test_a_sweep_that_keeps_crashing_and_moving_ends_as_an_undisturbed_one(tiny, tmp_path, results, base):
+def test_a_sweep_that_keeps_crashing_and_moving_ends_as_an_undisturbed_one(tiny, drive, tmp_path, results, base):
     spec = tiny({"lr": RATES["lr"][:5]}, base, scheduler=ASHA, confirm={"top": 2, "seeds": 2})
     run_in_process(spec, tmp_path / "undisturbed", quiet=True)
     out = tmp_path / "0"
     for move in range(1, 200):
-        (driver := Driver(spec, out)).work(steps=3 + move % 3)
+        (driver := drive(spec, out)).work(steps=2 + move % 3)
         if driver.queue.finished:
             break
         out = Path(shutil.move(out, tmp_path / str(move)))
@@ -86,17 +45,17 @@ def test_a_sweep_that_keeps_crashing_and_moving_ends_as_an_undisturbed_one(tiny,
 @pytest.mark.parametrize("suffix", ["state", "zip"])
 @pytest.mark.parametrize("damage", ["flip", "cut", "remove"])
 @pytest.mark.parametrize(("damaged", "restart"), [(0, 150), (1, 100), (2, 0)])
-def test_a_damaged_checkpoint_falls_back(tiny, tmp_path, results, suffix, damage, damaged, restart):
+def test_a_damaged_checkpoint_falls_back(tiny, drive, tmp_path, results, suffix, damage, damaged, restart):
     run_in_process(tiny(), tmp_path / "undisturbed", quiet=True)
     out = tmp_path / "sweep"
-    assert Driver(tiny(), out).work(steps=5) == [0, 50, 100, 150, 200]
+    assert drive(tiny(), out).work(steps=4) == [50, 100, 150, 200]
     files = sorted(out.rglob(f"*.{suffix}"), reverse=True)
     assert len(files) == 2
     for path in files[:damaged]:
         content = bytearray(path.read_bytes())
         content[len(content) // 3] ^= 1
         path.unlink() if damage == "remove" else path.write_bytes(content if damage == "flip" else content[:100])
-    assert Driver(tiny(), out).work()[0] in (restart, restart + 1)
+    assert drive(tiny(), out).work()[0] == restart + 50
     assert results(out) == results(tmp_path / "undisturbed")
 
 
@@ -122,22 +81,22 @@ def test_checkpoints_come_by_elapsed_time_and_go_when_the_trial_ends(tiny, tmp_p
     assert saved and not list(tmp_path.rglob("checkpoints")) and len(list(tmp_path.rglob("policy.pt"))) == 4
 
 
-def test_a_worker_that_comes_back_from_the_dead_changes_nothing(tiny, tmp_path, results):
+def test_a_worker_that_comes_back_from_the_dead_changes_nothing(tiny, drive, tmp_path, results):
     run_in_process(tiny(), tmp_path / "undisturbed", quiet=True)
-    driver = Driver(tiny(), out := tmp_path / "sweep")
+    driver = drive(tiny(), out := tmp_path / "sweep")
     zombie = driver.worker(job := driver.queue.next_job(1))
     for _ in range(3):
         driver.queue.accept(job, driver.step(zombie))
     driver.queue.lose(job, "cut off")
-    assert driver.work()[0] == 51
+    assert driver.work()[0] == 150
     while not driver.step(zombie).done:
         pass
     run_in_process(tiny(), out, quiet=True)  # clears away its checkpoints
     assert results(out) == results(tmp_path / "undisturbed")
 
 
-def test_a_job_whose_workers_keep_dying_fails_alone_and_is_retried_on_resume(tiny, tmp_path):
-    driver = Driver(spec := tiny({"lr": [0.1, 0.01]}), tmp_path)
+def test_a_job_whose_workers_keep_dying_fails_alone_and_is_retried_on_resume(tiny, drive, tmp_path):
+    driver = drive(spec := tiny({"lr": [0.1, 0.01]}), tmp_path)
     for _ in range(DEATHS):
         driver.queue.lose(driver.queue.next_job(1), "segmentation fault")
     driver.work()
@@ -147,15 +106,15 @@ def test_a_job_whose_workers_keep_dying_fails_alone_and_is_retried_on_resume(tin
     assert statuses(tmp_path) == {"finished": 4}
 
 
-def test_an_interrupted_job_loses_nothing(tiny, tmp_path):
-    driver = Driver(tiny(), tmp_path)
+def test_an_interrupted_job_loses_nothing(tiny, drive, tmp_path):
+    driver = drive(tiny(), tmp_path)
     training = driver.worker(job := driver.queue.next_job(1))
-    assert driver.queue.accept(job, driver.step(training))
+    assert driver.queue.accept(job, driver.step(training)) == Decision.GO_ON
     driver.queue.stopping = True
-    assert not driver.queue.accept(job, driver.step(training))
-    training.close()
+    assert driver.queue.accept(job, driver.step(training)) == Decision.SAVE_AND_STOP
+    training.save()
     assert driver.work() == [] and statuses(tmp_path) == {"pending": 2}
-    assert Driver(tiny(), tmp_path).work()[0] == 51
+    assert drive(tiny(), tmp_path).work()[0] == 150
 
 
 @pytest.mark.parametrize(
@@ -168,22 +127,24 @@ def test_an_interrupted_job_loses_nothing(tiny, tmp_path):
         (1, 8, ASHA, [5]),
     ],
 )
-def test_seeds_spread_over_spare_cores_unless_a_scheduler_judges_them(tiny, tmp_path, rates, cores, scheduler, sizes):
-    queue = Driver(tiny({"lr": RATES["lr"][:rates]}, seeds=5, scheduler=scheduler), tmp_path).queue
+def test_seeds_spread_over_spare_cores_unless_a_scheduler_judges_them(
+    tiny, drive, tmp_path, rates, cores, scheduler, sizes
+):
+    queue = drive(tiny({"lr": RATES["lr"][:rates]}, seeds=5, scheduler=scheduler), tmp_path).queue
     assert [len(job.seeds) for job in iter(lambda: queue.next_job(cores), None)] == sizes
 
 
-def test_split_seeds_resume_from_their_own_checkpoints_on_fewer_cores(tiny, tmp_path, results):
+def test_split_seeds_resume_from_their_own_checkpoints_on_fewer_cores(tiny, drive, tmp_path, results):
     run_in_process(spec := tiny(seeds=4), tmp_path / "undisturbed", quiet=True)
-    Driver(spec, out := tmp_path / "sweep").work(steps=10, cores=3)
+    drive(spec, out := tmp_path / "sweep").work(steps=8, cores=3)
     assert statuses(out) == {"finished": 2, "running": 1, "pending": 1}
-    assert Driver(spec, out).work()[0] == 51
+    assert drive(spec, out).work()[0] == 100
     assert results(out) == results(tmp_path / "undisturbed")
 
 
-def test_a_basis_is_fitted_by_one_job_while_the_others_wait(tiny, tmp_path):
+def test_a_basis_is_fitted_by_one_job_while_the_others_wait(tiny, drive, tmp_path):
     pixels = {"observation": "pixels", "model": "DQN-PCA", "pca_components": 4, "pca_states": 50}
-    driver = Driver(tiny({"lr": [0.1, 0.01], "env": ["CartPole", "MountainCar"]}, pixels), tmp_path)
+    driver = drive(tiny({"lr": [0.1, 0.01], "env": ["CartPole", "MountainCar"]}, pixels), tmp_path)
     first, other_game = driver.queue.next_job(4), driver.queue.next_job(4)
     assert first.basis != other_game.basis and driver.queue.next_job(4) is None
     driver.queue.accept(first, driver.worker(first).step())
@@ -198,15 +159,15 @@ def test_asha_judges_the_mean_over_seeds_within_each_game_and_leaves_survivors_a
     for env in ("CartPole-v0", "Acrobot-v1"):
         trials = [trial for trial in Directory(tmp_path / "asha").trials() if trial.settings["env"] == env]
         # Acrobot's scores are all far below CartPole's, so a shared rung would pass only its first arrivals.
-        assert any(trial.rungs[0]["passed"] for trial in trials[1:])
+        assert any(trial.rungs[0].passed for trial in trials[1:])
         for trial in trials:
             last, runs = trial.rungs[-1], trial.runs.values()
-            ending = ("finished", 300) if last["passed"] else ("pruned", last["updates"])
+            ending = ("finished", 300) if last.passed else ("pruned", last.position)
             assert {(run["status"], run["updates"]) for run in runs} == {ending}
-            assert last["passed"] or last["score"] == pytest.approx(sum(run["score"] for run in runs) / 2)
+            assert last.passed or last.score == pytest.approx(sum(run["score"] for run in runs) / 2)
             log = f"trials/{trial.id}/seed-0/episodes.csv"
             assert whole["files"][log].startswith(cut["files"][log])
-            assert (whole["files"][log] == cut["files"][log]) == last["passed"]
+            assert (whole["files"][log] == cut["files"][log]) == last.passed
     assert statuses(tmp_path / "asha")["pruned"] >= 4
 
 
@@ -219,12 +180,12 @@ def test_a_divergence_is_marked_and_never_wins(tiny, tmp_path):
 
 
 @pytest.mark.parametrize(("scheduler", "other"), [(None, "finished"), (ASHA, "pruned")])
-def test_one_seed_diverging_stops_the_others_only_under_asha(tiny, tmp_path, scheduler, other):
-    driver = Driver(spec := tiny(scheduler=scheduler), tmp_path)
+def test_one_seed_diverging_stops_the_others_only_under_asha(tiny, drive, tmp_path, scheduler, other):
+    driver = drive(spec := tiny(scheduler=scheduler), tmp_path)
     training = driver.worker(job := driver.queue.next_job(1))
     driver.queue.accept(job, driver.step(training))
-    training._run.agent.acting[:, 0] = float("nan")
-    while driver.queue.accept(job, driver.step(training)):
+    driver.diverging = {0}
+    while driver.queue.accept(job, driver.step(training)) == Decision.GO_ON:
         pass
     driver.work()
     run_in_process(spec, tmp_path, quiet=True)

@@ -5,7 +5,7 @@ from qsweep.sweeps.search.asha import RungScores, replay, rungs
 
 def verdicts(scores, reduction=3):
     rung_scores = RungScores(reduction)
-    return [rung_scores.judge(100, score) for score in scores]
+    return [rung_scores.judge(100, [score]).passed for score in scores]
 
 
 def test_rungs_are_exact_and_below_the_budget():
@@ -26,8 +26,16 @@ def test_no_score_passes_and_divergence_stops_and_neither_counts():
     assert verdicts([None, -math.inf, math.nan, 2, 1, None, 0]) == [True, False, False, True, True, True, False]
 
 
+def test_a_trial_with_more_seeds_is_compared_on_those_that_both_have():
+    rung_scores = RungScores(2)
+    for scores in ([5, 5], [4, 4]):
+        rung_scores.judge(100, scores)
+    assert rung_scores.judge(100, [6, 6, -30]).passed  # seed 2 is a bad one, which the others never met
+    assert not rung_scores.judge(100, [3, 3, 100]).passed
+
+
 def test_a_replay_stops_each_trial_at_the_rung_that_it_fails():
     curves = {"a": {10: 5, 20: 5}, "b": {10: 6, 20: 4}, "c": {10: 1}}
     history = replay([(name, 40) for name in curves], lambda name, updates: curves[name][updates], 10, 2)
-    passed = {name: [rung["passed"] for rung in reached] for name, reached in history.items()}
+    passed = {name: [rung.passed for rung in reached] for name, reached in history.items()}
     assert passed == {"a": [True, True], "b": [True, False], "c": [False]}

@@ -4,6 +4,7 @@ import statistics
 import pytest
 
 from qsweep.sweeps.search.samplers import samplers
+from qsweep.sweeps.search.state import Rung, RunState
 
 SPACE = {"lr": {"loguniform": [1e-6, 1]}, "layers": [[8], [8, 8]], "batch_size": {"randint": [8, 16]}}
 
@@ -16,7 +17,7 @@ def play(spec, known=(), count=10**6):
     """Hand out trials, and score each by how near its rate is to 0.01."""
     search, trials = samplers(spec, {"CartPole-v0": list(known)})["CartPole-v0"], []
     while len(trials) < count and (trial := search.ask()):
-        trial.runs = dict.fromkeys(range(spec.seeds), ("finished", closeness(trial)))
+        trial.search = dict.fromkeys(range(spec.seeds), RunState.of("finished", 300, closeness(trial)))
         search.tell(trial)
         trials.append(trial)
     return trials
@@ -39,8 +40,9 @@ def test_tpe_uses_the_history_from_before_a_restart(tiny):
 def test_tpe_knows_a_pruned_trial_from_a_finished_one(tiny):
     spec = tiny(SPACE, search={"method": "tpe", "samples": 9}, scheduler={"grace": 100})
     finished, pruned, diverged = play(spec, count=3)
-    pruned.runs, diverged.runs = dict.fromkeys((0, 1), ("pruned", 7.0)), dict.fromkeys((0, 1), ("diverged", 99.0))
-    pruned.rungs = [{"updates": 100, "score": 7.0, "passed": False}]
+    pruned.search = dict.fromkeys((0, 1), RunState.of("pruned", 100, 7.0))
+    diverged.search = dict.fromkeys((0, 1), RunState.of("diverged", 100, 99.0))
+    pruned.rungs = [Rung(100, 7.0, seeds=2, passed=False)]
     study = samplers(spec, {"CartPole-v0": [finished, pruned, diverged]})["CartPole-v0"].study
     told = [(trial.state.name, trial.intermediate_values) for trial in study.trials]
     assert told == [("COMPLETE", {}), ("PRUNED", {100: 7.0}), ("PRUNED", {})]

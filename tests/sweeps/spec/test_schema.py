@@ -50,7 +50,7 @@ def test_every_section_is_read_and_survives_json(load):
     assert spec.space["layers"] == [(128,), (128, 64)]
     assert (spec.search.samples, spec.scheduler.grace, spec.confirm.seeds) == (60, 2000, 10)
     written = json.dumps(spec.model_dump(mode="json"))
-    assert str(spec.folder) not in written
+    assert str(spec.code_folder) not in written
     assert load_spec(json.loads(written)).model_dump() == spec.model_dump()
 
 
@@ -63,8 +63,9 @@ def test_a_spec_means_the_same_however_it_is_typed_or_saved(load, content):
 
 
 def test_the_file_gives_the_name_and_the_folder(load, tmp_path):
-    spec = load("seeds: 2", seeds=5)
-    assert (spec.name, spec.folder, spec.seeds) == ("my spec", tmp_path, 5)
+    (tmp_path / "maze.py").touch()
+    spec = load("seeds: 2\nbase: {env: maze:Maze-v0}", seeds=5)
+    assert (spec.name, spec.code_folder, spec.seeds) == ("my spec", tmp_path, 5)
 
 
 def test_aliases_merges_and_keyword_arguments_keep_their_types(load):
@@ -106,7 +107,7 @@ REFUSALS = {
     "seeds: 0": "seeds: must be greater",
     f"space: {{env: {[f'Game{i}-v0' for i in range(1001)]}}}": "1,001 environments",
     "name: ../elsewhere": "names a folder",
-    "objective: {epsilon: 0.1}": "need measure",
+    "objective: {measure: auc, epsilon: 0.1}": "need measure",
     "objective: {measure: evaluation, epsilon: 0}\nbase: {eval_epsilon: 0.1}": "Keep one",
     "": "a spec is a mapping",
     "- 1": "a spec is a mapping",
@@ -135,7 +136,7 @@ def test_a_bad_spec_is_refused_with_its_cause(load, text):
 def test_a_preset_is_found_behind_a_folder_of_its_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "quickstart").mkdir()
-    assert load_spec("quickstart").folder == tmp_path
+    assert load_spec("quickstart").code_folder == tmp_path
     with pytest.raises(ValueError, match="Did you mean paper-grid1"):
         load_spec("papergrid1")
 

@@ -3,14 +3,15 @@ import sys
 
 import pytest
 
-from qsweep.sweeps.spec.user_code import game_files, use_games
+from qsweep.sweeps.spec.user_code import files_to_send, modules_named, use_code
 
 
 @pytest.fixture
 def folder(tmp_path):
     files = {
         "maze.py": "import json\nimport walls\nfrom art.tiles import TILE\nSIZE = walls.SIZE + TILE",
-        "walls.py": "SIZE = 4",
+        "walls.py": "SIZE, ENTRY_POINT = 4, 'rules:Maze'",
+        "rules.py": "",
         "art/__init__.py": "",
         "art/tiles.py": "from pathlib import Path\nTILE = int(Path(__file__).with_name('tile.txt').read_text())",
         "art/tile.txt": "3",
@@ -25,11 +26,11 @@ def folder(tmp_path):
 
 
 def test_a_game_travels_with_what_it_imports_and_nothing_else(folder, tmp_path):
-    files = game_files(folder, ["maze:Maze-v0", "CartPole-v0", "ale_py:ALE/Pong-v5"])
-    assert set(files) == {"maze.py", "walls.py", "art/__init__.py", "art/tiles.py", "art/tile.txt"}
+    files = files_to_send(folder, modules_named(["maze:Maze-v0", "CartPole-v0", "ale_py:ALE/Pong-v5"]))
+    assert set(files) == {"maze.py", "walls.py", "rules.py", "art/__init__.py", "art/tiles.py", "art/tile.txt"}
     worker = (
-        "from pathlib import Path; from qsweep.sweeps.spec.user_code import use_game_files\n"
-        f"use_game_files({files!r}, Path({str(tmp_path / 'worker')!r}))\n"
+        "from pathlib import Path; from qsweep.sweeps.worker.user_setup import Snapshot, UserSetup\n"
+        f"UserSetup(Path('elsewhere'), ['maze'], Snapshot({{}}, {{}}), None, {files!r}).apply({str(tmp_path)!r})\n"
         "import maze; print(maze.SIZE)"
     )
     assert subprocess.check_output([sys.executable, "-P", "-c", worker], text=True) == "7\n"
@@ -38,4 +39,4 @@ def test_a_game_travels_with_what_it_imports_and_nothing_else(folder, tmp_path):
 @pytest.mark.parametrize(("start", "env"), [(".", "runs.sweep.planted:X-v0"), ("runs/sweep", "planted:X-v0")])
 def test_no_game_is_imported_from_a_sweep_directory(folder, start, env):
     with pytest.raises(ValueError, match="overlaps the sweep directory"):
-        use_games(folder / start, [env], sweep=folder / "runs/sweep")
+        use_code(folder / start, modules_named(env), sweep=folder / "runs/sweep")

@@ -1,8 +1,9 @@
 import pytest
 
 from qsweep.sweeps.store.board import mirror
+from qsweep.sweeps.store.locations import open_storage
 from qsweep.sweeps.store.lock import is_live, locked, probe
-from qsweep.sweeps.store.storage import Folder, StorageError, open_storage
+from qsweep.sweeps.store.storage import Folder, StorageError
 
 
 def test_a_write_that_fails_leaves_the_old_file_and_no_draft(tmp_path):

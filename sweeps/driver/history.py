@@ -1,0 +1,55 @@
+"""The trials that a directory holds, as a driver goes on with them."""
+
+from typing import Any
+
+from qsweep.rl.config import Config
+from qsweep.sweeps.search.state import Rules
+from qsweep.sweeps.search.trial import Trial
+from qsweep.sweeps.spec.labels import board_folder
+from qsweep.sweeps.spec.schema import Spec
+from qsweep.sweeps.store.directory import Directory, checkpoint_folder
+from qsweep.sweeps.store.recorder import Recorder
+from qsweep.sweeps.store.records import RunRecord, TrialRecord, pending_run
+
+
+def rules_of(spec: Spec) -> Rules:
+    return Rules.of(spec.model_dump(include={"seeds", "scheduler", "confirm"}))
+
+
+def stored_config(spec: Spec, record: TrialRecord) -> Config:
+    """On the device that `spec` now asks for."""
+    moved: dict[str, Any] = {} if "device" in spec.space else {"device": spec.base.get("device")}
+    return Config.from_settings(record.settings | moved)
+
+
+def stored_trial(spec: Spec, record: TrialRecord) -> Trial:
+    config, state = stored_config(spec, record), record.state(rules_of(spec))
+    trial = Trial.of(spec, config, record.point)
+    trial.id, trial.order, trial.recorded = record.id, record.order, frozenset(record.runs)
+    trial.search, trial.confirm, trial.rungs = state.search, state.confirm, state.rungs
+    trial.board = record.board or board_folder(spec, config, record.id)
+    return trial
+
+
+def reopen(spec: Spec, record: TrialRecord, directory: Directory, recorder: Recorder) -> Trial:
+    """The trial, with each run that was cut short, failed or is damaged marked as pending again."""
+    again: dict[int, RunRecord] = {
+        seed: pending_run(seed) if seed in record.damage else {**run, "status": "pending", "error": None}
+        for seed, run in record.runs.items()
+        if seed in record.damage or run["status"] in ("running", "failed")
+    }
+    for run in again.values():
+        run.pop("traceback", None)
+    recorder.write_runs(record.id, again)
+    trial = stored_trial(spec, record._replace(runs=record.runs | again, damage={}))
+    if record.checkpointed:
+        trial.checkpoints = directory.storage.names(checkpoint_folder(record.id))
+        clear_checkpoints(trial, recorder)
+    return trial
+
+
+def clear_checkpoints(trial: Trial, recorder: Recorder) -> None:
+    """Remove a trial's checkpoints, if no run will need them."""
+    if trial.checkpoints is not None and not (trial.unfinished("search") or trial.unfinished("confirm")):
+        recorder.delete_folder(trial.id, checkpoint_folder(trial.id))
+        trial.checkpoints = None

@@ -1,0 +1,64 @@
+"""The one rule that orders an environment's trials, names its winner, and chooses which trials to confirm."""
+
+import math
+from collections.abc import Iterable
+from typing import TypeVar
+
+from qsweep.sweeps.search.state import Tier, TrialState, lowest_score
+from qsweep.sweeps.wording import counted
+
+T = TypeVar("T", bound=TrialState)
+
+_SPARE_CANDIDATES = 3  # a fault that every fresh seed meets must not send all trials through confirmation
+
+
+def rank(trials: Iterable[T]) -> list[T]:
+    """Best first. docs/analysis.md gives the order in words."""
+    trials = list(trials)
+    floor = lowest_score(run for trial in trials for run in trial.all_runs)
+    bar = max((_mean(trial, floor) for trial in trials if trial.is_confirmed), default=math.inf)
+
+    def place(trial: T) -> tuple[float, ...]:
+        tier, mean = trial.tier, _mean(trial, floor)
+        if trial.is_confirmed:
+            return tier, 1, -(trial.mean_of("confirm") or 0), trial.order
+        if tier == Tier.FINISHED:
+            # One that was added later, or comes from another directory, never lost to those that were confirmed.
+            group = 3 if trial.lost_confirmation else 0 if mean > bar and not trial.confirm else 2
+            return tier, group, -mean, trial.order
+        return tier, mean == -math.inf, -trial.position * (tier == Tier.CUT), -mean, trial.order
+
+    return sorted(trials, key=place)
+
+
+def can_win(trial: TrialState) -> bool:
+    return trial.tier == Tier.FINISHED and not trial.lost_confirmation
+
+
+def winner(trials: Iterable[T]) -> T | None:
+    """The first of the ranking, if it finished on all its seeds and lost no fresh one."""
+    return next(filter(can_win, rank(trials)[:1]), None)
+
+
+def candidates(trials: Iterable[T], top: int) -> list[T]:
+    """The best `top` finished trials by their tuning scores, and a runner-up for each that loses a fresh seed."""
+    finished = [trial for trial in trials if trial.tier == Tier.FINISHED]
+    chosen: list[T] = []
+    for trial in sorted(finished, key=lambda trial: (-_mean(trial, None), trial.order))[: 2 * top + _SPARE_CANDIDATES]:
+        if sum(not other.lost_confirmation for other in chosen) < top:
+            chosen.append(trial)
+    return chosen
+
+
+def confirmation_remark(trials: Iterable[TrialState]) -> str | None:
+    """What a user must know if a candidate lost a fresh seed."""
+    trials = list(trials)
+    if not (lost := sum(trial.lost_confirmation for trial in trials)):
+        return None
+    said = f"{counted(lost, 'finalist')} diverged, failed or left no score on a fresh seed, and cannot win."
+    pending = any(run.tier == Tier.UNFINISHED for trial in trials for run in trial.confirm.values())
+    return said + " No configuration was confirmed." * (not pending and not any(trial.is_confirmed for trial in trials))
+
+
+def _mean(trial: TrialState, floor: float | None) -> float:
+    return -math.inf if (mean := trial.mean_of("search", floor)) is None else mean

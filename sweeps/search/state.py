@@ -1,0 +1,182 @@
+"""The state of a trial and of its runs. The driver, `status` and the analysis all take it from here."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Literal, NamedTuple, Self
+
+FIRST_CONFIRM_SEED = 10_000
+"""Search seeds count from 0 and stay below this, however far a sweep is extended."""
+
+Status = Literal["pending", "running", "finished", "pruned", "diverged", "failed"]
+"""As a run's record has it. Reading adds `empty` (it finished with no score) and `unreadable`."""
+Phase = Literal["search", "confirm"]
+
+FINAL = ("finished", "empty", "pruned", "diverged")
+"""These runs never run again. A failed or unreadable one does, when its sweep is resumed."""
+LOST = ("diverged", "failed", "unreadable", "empty")
+CUT = ("pruned", "stopped")
+
+
+class Tier(IntEnum):
+    """Whatever its score, a run or a trial never ranks above one of an earlier tier."""
+
+    FINISHED = 0
+    UNFINISHED = 1
+    CUT = 2
+    LOST = 3
+
+    @classmethod
+    def of(cls, status: str) -> "Tier":
+        if status == "finished":
+            return cls.FINISHED
+        return cls.LOST if status in LOST else cls.CUT if status in CUT else cls.UNFINISHED
+
+
+class RunState(NamedTuple):
+    status: str
+    tier: Tier
+    position: int  # how far it got, in the unit of its budget
+    score: float | None
+
+    @classmethod
+    def of(cls, status: str, position: int = 0, score: float | None = None) -> Self:
+        status = "empty" if status == "finished" and score is None else status
+        return cls(status, Tier.of(status), position, score)
+
+    def counted(self, floor: float | None) -> float | None:
+        """Its score, or `floor` if it is lost. Left out, a lost run would raise its configuration's mean."""
+        return floor if self.tier == Tier.LOST else self.score
+
+
+PENDING = RunState.of("pending")
+
+
+class Rung(NamedTuple):
+    """ASHA's decision on a trial at one position."""
+
+    position: int
+    score: float | None  # the mean over the first `seeds` seeds
+    seeds: int
+    passed: bool
+
+
+class Rules(NamedTuple):
+    """What a spec says of the runs that a trial should have."""
+
+    seeds: int
+    prunes: bool = False
+    confirm_top: int = 0
+    confirm_seeds: int = 0
+
+    @classmethod
+    def of(cls, spec: Mapping[str, Any]) -> Self:
+        """From the spec as sweep.json holds it."""
+        confirm = spec.get("confirm") or {"top": 0, "seeds": 0}
+        return cls(int(spec.get("seeds", 0)), bool(spec.get("scheduler")), int(confirm["top"]), int(confirm["seeds"]))
+
+    def seeds_of(self, phase: Phase) -> range:
+        return (
+            range(self.seeds)
+            if phase == "search"
+            else range(FIRST_CONFIRM_SEED, FIRST_CONFIRM_SEED + self.confirm_seeds)
+        )
+
+
+def phase_of(seed: int) -> Phase:
+    return "search" if seed < FIRST_CONFIRM_SEED else "confirm"
+
+
+@dataclass(slots=True, eq=False)
+class TrialState:
+    """One configuration's runs, by seed."""
+
+    id: str
+    order: int = 0  # its place in the search, which breaks ties
+    search: dict[int, RunState] = field(default_factory=dict)
+    confirm: dict[int, RunState] = field(default_factory=dict)
+    rungs: list[Rung] = field(default_factory=list)
+
+    def runs_of(self, phase: Phase) -> dict[int, RunState]:
+        return self.search if phase == "search" else self.confirm
+
+    def update(self, runs: Mapping[int, RunState]) -> None:
+        for seed, run in runs.items():
+            self.runs_of(phase_of(seed))[seed] = run
+
+    @property
+    def all_runs(self) -> list[RunState]:
+        return [*self.search.values(), *self.confirm.values()]
+
+    def expect(self, rules: Rules, phase: Phase) -> None:
+        """Add a pending run for each seed that the phase lacks. A trial that ASHA has stopped gains none."""
+        if phase == "confirm" or not self._is_stopped(rules):
+            for seed in rules.seeds_of(phase):
+                self.runs_of(phase).setdefault(seed, PENDING)
+
+    def _is_stopped(self, rules: Rules) -> bool:
+        statuses = {run.status for run in self.search.values()}
+        if "pruned" in statuses or not all(rung.passed for rung in self.rungs):
+            return True
+        return rules.prunes and "diverged" in statuses and statuses.isdisjoint(("finished", "empty"))
+
+    def unfinished(self, phase: Phase) -> list[int]:
+        """The seeds that a driver would train if it started now."""
+        return sorted(seed for seed, run in self.runs_of(phase).items() if run.status not in FINAL)
+
+    @property
+    def tier(self) -> Tier:
+        """That of its worst search seed, so that a configuration cannot gain by losing one."""
+        return max((run.tier for run in self.search.values()), default=Tier.UNFINISHED)
+
+    @property
+    def is_confirmed(self) -> bool:
+        return bool(self.confirm) and not self.tier and not any(run.tier for run in self.confirm.values())
+
+    @property
+    def lost_confirmation(self) -> bool:
+        return any(run.tier == Tier.LOST for run in self.confirm.values())
+
+    @property
+    def position(self) -> int:
+        return min((run.position for run in self.search.values()), default=0)
+
+    @property
+    def search_status(self) -> str:
+        """That of its worst search seed, such as `diverged (1 of 3)`."""
+        return _worst(self.search)
+
+    @property
+    def status(self) -> str:
+        """`search_status`, or if only a fresh seed has not finished, such as `confirm running (1 of 10)`."""
+        if not self.confirm or self.is_confirmed or self.tier:
+            return self.search_status
+        return f"confirm {_worst(self.confirm)}"
+
+    def scores_of(self, phase: Phase, floor: float | None = None) -> list[float]:
+        """A lost run counts as `floor`, and a run with no score yet is left out."""
+        runs = self.runs_of(phase).values()
+        if all(run.score is None for run in runs):
+            return []
+        return [score for run in runs if (score := run.counted(floor)) is not None]
+
+    def mean_of(self, phase: Phase, floor: float | None = None) -> float | None:
+        scores = self.scores_of(phase, floor)
+        return math.fsum(scores) / len(scores) if scores else None
+
+
+def _worst(runs: Mapping[int, RunState]) -> str:
+    statuses = [run.status for run in runs.values()] or ["pending"]
+    worst = max(
+        runs.values(),
+        key=lambda run: (run.tier, run.status != "finished", run.status == "running", run.status),
+        default=PENDING,
+    )
+    count = statuses.count(worst.status)
+    return worst.status if count == len(statuses) else f"{worst.status} ({count} of {len(statuses)})"
+
+
+def lowest_score(runs: Iterable[RunState]) -> float | None:
+    """What a lost run counts as, given all the runs of its environment."""
+    return min((run.score for run in runs if run.score is not None), default=None)

@@ -1,0 +1,43 @@
+"""A trial as the driver holds it: its state, and enough to train it."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from qsweep.rl.config import Config
+from qsweep.sweeps.search.state import TrialState
+from qsweep.sweeps.spec.schema import Spec
+from qsweep.sweeps.spec.space import config_id
+
+_NAMES = tuple(Config.model_fields)
+
+
+@dataclass(slots=True, eq=False)
+class Trial(TrialState):
+    values: tuple[Any, ...] = ()  # of its settings, in Config's order. A whole Config is ten times the size
+    work: float = 0.0  # of one seed
+    point: dict[str, Any] | None = None  # the values that TPE drew
+    board: str = ""  # its folder for TensorBoard
+    recorded: frozenset[int] = frozenset()  # the seeds that may have files from an earlier attempt
+    checkpoints: list[str] | None = None  # the groups of seeds that have some; None if it has no such folder
+
+    @classmethod
+    def of(cls, spec: Spec, config: Config, point: dict[str, Any] | None = None) -> Self:
+        values = tuple(map(config.settings.get, _NAMES))
+        return cls(config_id(config, spec.space), values=values, work=work(config), point=point)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dict(zip(_NAMES, self.values, strict=True))
+
+    @property
+    def config(self) -> Config:
+        return Config.from_settings(self.settings)
+
+    @property
+    def env(self) -> str:
+        return self.values[_NAMES.index("env")]
+
+
+def work(config: Config) -> float:
+    """A rough cost of one run, for the time left. A convolutional update costs about ten of an MLP's."""
+    return config.budget * (10 if config.kind.convolves else 1)
