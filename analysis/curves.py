@@ -13,7 +13,7 @@ ROLLING_SHARE = 0.05
 class Band(NamedTuple):
     """The mean and the range of some seeds' curves."""
 
-    updates: np.ndarray
+    positions: np.ndarray
     mean: np.ndarray
     low: np.ndarray
     high: np.ndarray
@@ -34,12 +34,12 @@ def band(runs: Sequence[Run], kind: Kind, column: int = 1, points: int = 200) ->
     for run, log in zip(runs, readable_logs(runs, kind), strict=True):
         if len(log := log[np.isfinite(log[:, column])]):
             curves.append((log[:, 0], log[:, column] if kind == "evaluations" else rolling(log[:, column])))
-            ends.append(log[-1, 0] if len(runs) == 1 else max(log[-1, 0], run.updates))
+            ends.append(log[-1, 0] if len(runs) == 1 else max(log[-1, 0], run.position))
     if not curves:
         return None
-    updates = np.unique(np.concatenate([x for x, _ in curves]))
-    updates = updates[updates <= min(ends)]
-    if len(updates) > points:
-        updates = np.linspace(updates[0], updates[-1], points)
-    values = np.array([np.interp(updates, x, y) for x, y in curves])
-    return Band(updates, values.mean(axis=0), values.min(axis=0), values.max(axis=0))
+    positions = np.unique(np.concatenate([x for x, _ in curves]))
+    positions = positions[positions <= min(ends)]
+    if len(positions) > points:
+        positions = np.linspace(positions[0], positions[-1], points)
+    values = np.array([np.interp(positions, x, y) for x, y in curves])
+    return Band(positions, values.mean(axis=0), values.min(axis=0), values.max(axis=0))

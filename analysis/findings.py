@@ -67,18 +67,20 @@ def influence(model: Model) -> dict[str, float]:
     return dict(sorted(clear.items(), key=lambda item: -item[1]))
 
 
-def what_matters(model: Model) -> str:
+def what_matters(model: Model, unit: str) -> str:
     if not model.fit.effects:
         return next(remark for remark in model.fit.remarks if remark.startswith("No fit"))
+    inert = f" No difference at all: {', '.join(model.fit.inert)}." if model.fit.inert else ""
     if not (clear := influence(model)):
-        return "No setting has an effect that stands out from the noise."
+        return f"No setting has an effect that stands out from the noise.{inert}"
     (first, share), *others = clear.items()
     said = f"{first} explains {_percent(share)} of the variance"
     said += f", then {listed(f'{name} ({_percent(share)})' for name, share in others)}." if others else "."
-    if rest := [name for name in model.fit.shares if name not in clear]:
+    if rest := [name for name in model.fit.shares if name not in clear and name not in model.fit.inert]:
         said += f" No clear effect: {', '.join(rest)}."
+    said += inert
     if model.budget:
-        said += f" This is after {model.budget:,} updates, which all reached."
+        said += f" This is after {model.budget:,} {unit}, which all reached."
     return said
 
 
@@ -101,7 +103,7 @@ def edges(study: Study, ranking: list[Entry]) -> str:
         else:
             side, limit = "low" if value == tried[0] else "high" if value == tried[-1] else "", value
             where = f"the {side}est of {len(tried)} values"
-        if not side or _is_bound(name, limit, side):
+        if not side or _is_bound(name, limit, side) or _is_level(ranking, name):
             inside.append(name)
         elif len(tried) == 2 and not scale:
             pairs.append(f"{name} (the {side}er won)")
@@ -113,6 +115,14 @@ def edges(study: Study, ranking: list[Entry]) -> str:
     if pairs:
         said.append(f"Only two values were tried of {listed(pairs)}.")
     return " ".join(said) or "No numeric setting varies."
+
+
+def _is_level(ranking: list[Entry], name: str) -> bool:
+    """Whether another value of the setting scores exactly as the winner's does, so that its place is an accident."""
+    best, *others = ranking
+    return any(
+        entry.mean == best.mean and entry.settings | {name: best.settings[name]} == best.settings for entry in others
+    )
 
 
 def _is_bound(name: str, value: float, side: str) -> bool:

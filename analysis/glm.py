@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from qsweep.analysis.caveats import copies, unequal_data
+from qsweep.analysis.copies import originals
 from qsweep.analysis.formats import Column, Table, score_text
 from qsweep.analysis.linear import Fit, fit
 from qsweep.analysis.ranking import counted_score, lowest
-from qsweep.analysis.runs import CUT, Run
+from qsweep.analysis.runs import Run
 from qsweep.analysis.study import Study
 from qsweep.analysis.values import known_name, listed
+from qsweep.sweeps.search.state import CUT
 from qsweep.sweeps.wording import counted
 
 _COLUMNS = [
@@ -29,7 +32,7 @@ _COLUMNS = [
 class Model:
     fit: Fit
     budget: int | None
-    """The updates at which runs were compared, if not at their ends."""
+    """Where runs were compared, in the study's unit, if not at their ends."""
     runs: list[Run]
     scores: list[float]
 
@@ -66,8 +69,16 @@ def _model(study: Study, runs: list[Run], chosen: list[str], interactions: bool)
     if constant := [name for name in chosen if len(set(values[name])) == 1]:
         remarks.append(f"Left out, having one value: {listed(constant)}.")
     means = [float(np.mean([scores[run] for run in group])) for group in groups]
-    result = fit(np.array(means), {n: v for n, v in values.items() if len(set(v)) > 1}, study.scales, interactions)
-    result.remarks = remarks + result.remarks
+    original = originals(list(scores))
+    result = fit(
+        np.array(means),
+        {name: own for name, own in values.items() if len(set(own)) > 1},
+        study.scales,
+        interactions,
+        seeds=[[run.seed for run in group] for group in groups],
+        originals=[frozenset(original[run] for run in group) for group in groups],
+    )
+    result.remarks = remarks + unequal_data(study, runs) + copies(study, runs) + result.remarks
     return Model(result, budget, [group[0] for group in groups], means)
 
 
@@ -83,22 +94,22 @@ def _comparable(study: Study, runs: list[Run]) -> tuple[list[Run], int | None, l
     # Under ASHA, the other seeds of a diverged trial stop wherever it did. That is no rung: they share its fate.
     diverged = {run.trial for run in runs if run.status == "diverged" and run.trial}
     runs = [replace(run, status="diverged") if run.status in CUT and run.trial in diverged else run for run in runs]
-    if cut := [run.updates for run in runs if run.status in CUT]:
+    if cut := [run.position for run in runs if run.status in CUT]:
         budget, why = min(cut), "before any was pruned: the survivors alone would be a selected sample"
     elif any(run.tier == 0 for run in runs) or not any(run.tier == 1 and run.summary for run in runs):
         if waiting := sum(run.tier == 1 for run in runs):
             remarks.append(f"Left out, being unfinished: {counted(waiting, 'run')}.")
         return [run for run in runs if run.tier != 1], None, remarks
     else:
-        budget, why = min(run.updates for run in runs if run.tier == 1 and run.summary), "as none has finished"
+        budget, why = min(run.position for run in runs if run.tier == 1 and run.summary), "as none has finished"
 
     remarks.append(f"Runs are compared after {budget:,} {study.unit}, {why}.")
-    reached = [run for run in runs if run.updates >= budget or run.tier != 1]
+    reached = [run for run in runs if run.position >= budget or run.tier != 1]
     if behind := len(runs) - len(reached):
         remarks.append(f"Left out, not being that far yet: {counted(behind, 'run')}.")
     reached = study.scored(reached, budget)
     for run in reached:
-        if run.status == "diverged" and run.updates > budget:
+        if run.status == "diverged" and run.position > budget:
             run.status = "finished"
         elif run.summary is None and run.status != "diverged":
             run.status = "empty"
@@ -124,6 +135,6 @@ def glm_table(study: Study, fitted: dict[str, Model]) -> Table:
 
 def quality(result: Fit) -> str:
     return (
-        f"The model explains {result.r2:.0%} of the variance ({max(result.adjusted_r2, 0):.0%} adjusted), "
-        f"and leaves a deviation of {score_text(result.residual)}."
+        f"The settings explain {result.r2:.0%} of the variance ({max(result.adjusted_r2, 0):.0%} adjusted), "
+        f"and leave a deviation of {score_text(result.residual)}."
     )

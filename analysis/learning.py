@@ -35,7 +35,7 @@ def learning(study: Study, env: str) -> Learning | None:
     The gain is over an untrained agent. The score itself will not do: the best of a hundred noisy test phases is well
     above chance without any learning.
     """
-    if study.unit != "updates":
+    if study.unit == "iterations":
         return None
     late = {entry: _late(entry) for entry in study.rankings[env] if entry.runs[0].learns and entry.tier != 1}
     known = {entry: level for entry, level in late.items() if level is not None and entry.tier != 3}
@@ -60,17 +60,17 @@ def _untrained(runs: list[Run]) -> tuple[np.ndarray, str]:
     # Runs with one seed start alike, and an episode that they share is evidence only once.
     early = set()
     for run, log in zip(runs, readable_logs(runs, "episodes"), strict=True):
-        for place, (update, value, _) in enumerate(log[:_EARLY_EPISODES]):
-            if np.isfinite(value) and (place == 0 or update <= _EARLY_SHARE * run.updates):
+        for place, (position, value, _) in enumerate(log[:_EARLY_EPISODES]):
+            if np.isfinite(value) and (place == 0 or position <= _EARLY_SHARE * run.position):
                 early.add((run.name if run.seed is None else run.seed, place, value))
     return np.array(sorted(value for *_, value in early)), "the runs' first episodes"
 
 
 def best_test_phase(runs: list[Run]) -> tuple[float, int, Run] | None:
-    """The highest mean return of any test phase, the update at which it came, and its run."""
+    """The highest mean return of any test phase, the position at which it came, and its run."""
     phases = []
     for run, log in zip(runs, readable_logs(runs, "evaluations"), strict=True):
         if len(log := log[np.isfinite(log[:, 1])]):
-            update, value, _ = log[log[:, 1].argmax()]
-            phases.append((float(value), int(update), run))
+            position, value, _ = log[log[:, 1].argmax()]
+            phases.append((float(value), int(position), run))
     return max(phases, key=lambda phase: phase[0], default=None)

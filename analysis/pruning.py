@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from qsweep.analysis.ranking import Entry
-from qsweep.analysis.runs import Run, readable_logs
+from qsweep.analysis.runs import Run
+from qsweep.analysis.scoring import scored_logs
 from qsweep.analysis.statistics import interval, rank_correlation
 from qsweep.analysis.study import Study
 from qsweep.sweeps.search import asha
-from qsweep.sweeps.search.objective import mean_over_seeds, score
+from qsweep.sweeps.search.objective import Logs, mean_over_seeds, score
+from qsweep.sweeps.search.state import Tier
 
 ORDERS = 50
 REDUCTION = 3
@@ -23,7 +25,7 @@ Scores = dict[Entry, dict[int, float | None]]
 
 
 class RungCount(NamedTuple):
-    updates: int
+    position: int
     arrived: int
     cut: int
     best_cut: float | None
@@ -34,7 +36,7 @@ class Cuts(NamedTuple):
     scores: Scores
     used: int
     saved: int
-    """Updates, over all tuning seeds."""
+    """In the study's unit, over all tuning seeds."""
     saved_seconds: float
 
 
@@ -60,11 +62,11 @@ class Replay(NamedTuple):
 
 
 def was_cut(entry: Entry) -> bool:
-    return entry.tier == 2 and any(run.status == "pruned" for run in entry.runs)
+    return entry.tier == Tier.CUT and any(run.status == "pruned" for run in entry.runs)
 
 
 def budget(run: Run) -> int:
-    return run.settings.get("updates") or run.updates
+    return run.settings.get(run.sweep.unit) or run.position
 
 
 def cuts(study: Study, env: str) -> Cuts | None:
@@ -72,30 +74,34 @@ def cuts(study: Study, env: str) -> Cuts | None:
     cut = list(filter(was_cut, entries))
     if not cut:
         return None
-    rungs = {entry.updates for entry in cut}
+    rungs = {entry.position for entry in cut}
     if scheduler := cut[0].runs[0].sweep.spec.get("scheduler"):
         longest = max(budget(entry.runs[0]) for entry in entries)
         rungs.update(asha.rungs(max(scheduler["grace"], 1), max(scheduler["reduction"], 2), longest))
     scores = _scores(study, entries, sorted(rungs))
     counts = []
     for rung in sorted(rungs):
-        here = [entry.mean for entry in cut if entry.updates == rung]
+        here = [entry.mean for entry in cut if entry.position == rung]
         best = max((mean for mean in here if mean is not None), default=None)
-        counts.append(RungCount(rung, sum(entry.updates >= rung for entry in entries), len(here), best))
+        counts.append(RungCount(rung, sum(entry.position >= rung for entry in entries), len(here), best))
     runs = [run for entry in entries for run in entry.runs]
-    used, saved = sum(run.updates for run in runs), sum(budget(r) - r.updates for e in cut for r in e.runs)
+    used, saved = sum(run.position for run in runs), sum(budget(r) - r.position for e in cut for r in e.runs)
     # Short runs are mostly start-up, so the rate comes from the longest.
-    furthest = max(run.updates for run in runs)
-    longest_runs = [run for run in runs if run.updates == furthest]
-    rate = sum(run.cpu_seconds or 0 for run in longest_runs) / max(sum(run.updates for run in longest_runs), 1)
+    furthest = max(run.position for run in runs)
+    longest_runs = [run for run in runs if run.position == furthest]
+    rate = sum(run.cpu_seconds or 0 for run in longest_runs) / max(sum(run.position for run in longest_runs), 1)
     return Cuts(counts, scores, used, saved, saved * rate)
 
 
 def replay(study: Study, env: str) -> Replay | None:
     """ASHA on the logged curves, if every configuration ran to its end or diverged."""
-    entries = [entry for entry in _learners(study, env) if entry.tier != 3 or "diverged" in entry.status]
-    finished = {entry: entry.mean for entry in entries if entry.tier == 0 and entry.mean is not None}
-    if study.unit != "updates" or len(finished) < _FEWEST or any(entry.tier in (1, 2) for entry in entries):
+    entries = [entry for entry in _learners(study, env) if entry.tier != Tier.LOST or "diverged" in entry.status]
+    finished = {entry: entry.mean for entry in entries if entry.tier == Tier.FINISHED and entry.mean is not None}
+    if (
+        study.unit == "iterations"
+        or len(finished) < _FEWEST
+        or any(entry.tier in (Tier.UNFINISHED, Tier.CUT) for entry in entries)
+    ):
         return None
     budgets = [budget(entry.runs[0]) for entry in entries]
     exact = math.ceil(np.median(budgets) / REDUCTION**3) or 1
@@ -108,15 +114,13 @@ def replay(study: Study, env: str) -> Replay | None:
     for first in (grace, grace * REDUCTION, grace * REDUCTION**2):
         costs, winners = [], []
         for order in range(ORDERS):
-            trials = [(str(place), updates) for place, updates in enumerate(budgets)]
+            trials = [(str(place), length) for place, length in enumerate(budgets)]
             random.Random(order).shuffle(trials)
             history = asha.replay(trials, lambda place, at: scores[entries[int(place)]].get(at), first, REDUCTION)
             stops = {
-                int(place): rungs[-1]["updates"]
-                for place, rungs in history.items()
-                if rungs and not rungs[-1]["passed"]
+                int(place): rungs[-1].position for place, rungs in history.items() if rungs and not rungs[-1].passed
             }
-            costs.append(sum(stops.get(place, updates) for place, updates in enumerate(budgets)) / sum(budgets))
+            costs.append(sum(stops.get(place, length) for place, length in enumerate(budgets)) / sum(budgets))
             survivors = (entry for place, entry in enumerate(entries) if place not in stops and entry in finished)
             winners.append(max(map(finished.__getitem__, survivors), default=min(finished.values())))
         pairs = [(early, mean) for entry, mean in finished.items() if (early := scores[entry].get(first)) is not None]
@@ -134,11 +138,11 @@ def _scores(study: Study, entries: Sequence[Entry], rungs: Sequence[int]) -> Sco
     measure = study.window or study.measure
     scores: Scores = {}
     for entry in entries:
-        logs = list(zip(readable_logs(entry.runs, "episodes"), readable_logs(entry.runs, "evaluations"), strict=True))
+        logs = [Logs() if isinstance(own, Exception) else own for own in scored_logs(entry.runs, measure, whole=True)]
         scores[entry] = {}
         for rung in rungs:
-            if any(run.status == "diverged" and run.updates <= rung for run in entry.runs):
+            if any(run.status == "diverged" and run.position <= rung for run in entry.runs):
                 scores[entry][rung] = -math.inf
-            elif entry.updates >= rung or entry.tier == 0:
-                scores[entry][rung] = mean_over_seeds(score(measure, *log, rung, measure != "all") for log in logs)
+            elif entry.position >= rung or entry.tier == Tier.FINISHED:
+                scores[entry][rung] = mean_over_seeds(score(measure, log, rung, measure != "all") for log in logs)
     return scores

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -17,10 +17,13 @@ from qsweep.analysis.study import Study, Where
 from qsweep.analysis.tables import heading, ranking_table, run_row
 from qsweep.analysis.terminal import as_text, terminal_width
 from qsweep.analysis.values import known_name
+from qsweep.sweeps.search.ranking import can_win
 from qsweep.sweeps.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from qsweep.analysis.layouts.own import OwnSweep
 
 _CURVES: dict[str, tuple[Kind, int]] = {
     "return": ("episodes", 1),
@@ -36,6 +39,10 @@ def load(*directories: str | os.PathLike[str], metric: str | None = None) -> "Re
         raise ValueError("load needs a directory")
     sweeps = [read_sweep(directory, metric) for directory in directories]
     tell_apart(sweeps)
+    if own := [sweep for sweep in sweeps if sweep.layout == "qsweep"]:
+        from qsweep.analysis.layouts.alignment import align  # only this layout needs pyarrow
+
+        align(cast("list[OwnSweep]", own))
     return Results(sweeps)
 
 
@@ -103,7 +110,10 @@ class Results:
         of = known_name(of, _CURVES, "a curve")
         kind, column = _CURVES[of]
         study = self.study(where, "all" if where else None)
-        logs = [log[np.isfinite(log[:, column])] for log in readable_logs(study.runs, kind)]
+        logs, in_steps = (
+            [log[np.isfinite(log[:, column])] for log in readable_logs(study.runs, kind, unit)]
+            for unit in ("updates", "steps")
+        )
         labels = ["env", "run", "seed", "phase", *map(heading, study.names)]
         runs = pd.DataFrame([run_row(study, run) for run in study.runs], columns=labels)
         runs = runs.astype(dict.fromkeys(("env", "run", "phase"), "category"))
@@ -111,6 +121,7 @@ class Results:
         columns = {
             "episode": [np.arange(1, len(log) + 1) for log in logs] if of == "return" else [],
             "update": [log[:, 0].astype(int) for log in logs],
+            "step": [log[:, 0] for log in in_steps],
             of: [log[:, column] for log in logs],
             "rolling": [rolling(log[:, column]) for log in logs],
         }
@@ -130,9 +141,9 @@ class Results:
         return write_report(self.study(where, window), Path(out), figures)
 
     def best(self, where: Where | None = None) -> dict[str, Run]:
-        """For each environment that has one, the best run of the best finished configuration that learns."""
+        """For each environment that has one, the best run of its winner. The random player has no policy to offer."""
         best = {}
         for env, ranking in self.study(where).rankings.items():
-            if entry := next((entry for entry in ranking if entry.tier == 0 and entry.runs[0].learns), None):
+            if entry := next((entry for entry in ranking if can_win(entry) and entry.runs[0].learns), None):
                 best[env] = rank_runs(entry.runs + entry.confirm_runs)[0]
         return best

@@ -10,14 +10,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from qsweep.sweeps.search.objective import NO_LOG
+from qsweep.sweeps.search.state import RunState, Tier
+from qsweep.sweeps.store.records import Provenance
 from qsweep.sweeps.store.storage import Storage, StorageError
 
-Kind = Literal["episodes", "evaluations", "metrics"]
-"""A log is an (n, 3) array: update, return, length; update, return, episodes; or update, loss, sample Q."""
-
-NO_LOG = np.empty((0, 3))
-LOST = ("diverged", "failed", "unreadable", "empty")
-CUT = ("pruned", "stopped")
+Kind = Literal["episodes", "evaluations", "metrics", "running"]
+"""A log is an (n, 3) array: the position, in the sweep's unit, and the two columns that `logs.TABLES` names."""
 
 
 class Scale(NamedTuple):
@@ -65,6 +64,9 @@ class Run:
     """Actions taken, where the logs say."""
     metrics: dict[str, float | None] | None = None
     """The newest row of its metrics.csv, by column, where the logs have it. A value that is not finite is None."""
+    provenance: Provenance | None = None
+    digest: int | None = None
+    """A checksum of what was played and scored. Runs with one seed and one digest are copies of each other."""
 
     @property
     def env(self) -> str:
@@ -75,13 +77,18 @@ class Run:
         return self.settings.get("model") != "Random"
 
     @property
-    def tier(self) -> int:
-        """A run never ranks above one of a lower tier."""
-        if self.status in LOST:
-            return 3
-        if self.status == "finished" or self.sweep.ranks_as_paper:
-            return 0
-        return 2 if self.status in CUT else 1
+    def position(self) -> int:
+        """How far it got, in its sweep's unit."""
+        return self.steps or 0 if self.sweep.unit == "steps" else self.updates
+
+    @property
+    def tier(self) -> Tier:
+        tier = Tier.of(self.status)
+        return Tier.FINISHED if self.sweep.ranks_as_paper and tier != Tier.LOST else tier
+
+    @property
+    def state(self) -> RunState:
+        return RunState(self.status, self.tier, self.position, self.summary.mean if self.summary else None)
 
 
 class Sweep(ABC):
@@ -112,6 +119,11 @@ class Sweep(ABC):
     def logs(self, runs: Sequence[Run], kind: Kind) -> Iterator[np.ndarray | Exception]:
         """Each run's log, or why it cannot be read."""
 
+    def logs_by(self, unit: str, runs: Sequence[Run], kind: Kind) -> Iterator[np.ndarray | Exception]:
+        """`logs`, with positions in `updates` or `steps`. Other programs' logs count no steps, and give NaN."""
+        for log in self.logs(runs, kind):
+            yield log if unit == "updates" or isinstance(log, Exception) else log * [np.nan, 1, 1]
+
     def contents(self, names: Sequence[str]) -> Iterator[bytes | OSError]:
         """Each file's bytes, which are none if it is missing, or why it cannot be read."""
         found = self.storage.find_many(names)
@@ -133,13 +145,14 @@ def tell_apart(sweeps: Sequence[Sweep]) -> None:
             sweep.name = "/".join(sweep.folders[-depth:])
 
 
-def logs(runs: Sequence[Run], kind: Kind) -> Iterator[np.ndarray | Exception]:
-    for sweep, own in groupby(runs, key=lambda run: run.sweep):
-        yield from sweep.logs(list(own), kind)
+def logs(runs: Sequence[Run], kind: Kind, unit: str | None = None) -> Iterator[np.ndarray | Exception]:
+    for sweep, group in groupby(runs, key=lambda run: run.sweep):
+        own = list(group)
+        yield from sweep.logs_by(unit, own, kind) if unit else sweep.logs(own, kind)
 
 
-def readable_logs(runs: Sequence[Run], kind: Kind) -> Iterator[np.ndarray]:
-    return (NO_LOG if isinstance(log, Exception) else log for log in logs(runs, kind))
+def readable_logs(runs: Sequence[Run], kind: Kind, unit: str | None = None) -> Iterator[np.ndarray]:
+    return (NO_LOG if isinstance(log, Exception) else log for log in logs(runs, kind, unit))
 
 
 def whole_lines(content: bytes) -> io.BytesIO:

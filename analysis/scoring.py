@@ -3,45 +3,76 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from qsweep.analysis.runs import NO_LOG, Run, Summary, logs
-from qsweep.sweeps.search.objective import score, second_half
+from qsweep.analysis.runs import Run, Summary, logs, readable_logs
+from qsweep.sweeps.search.objective import NO_LOG, Logs, score, second_half
+from qsweep.sweeps.search.state import Tier
+from qsweep.sweeps.spec.measures import TESTED
+from qsweep.sweeps.store.logs import TABLES, position_column
 
 WINDOWS = ("second-half", "all")
-TESTED = ("evaluation", "best-evaluation")
 
 
 def scored(runs: Sequence[Run], measure: str, window: str | None = None, until: float = math.inf) -> list[Run]:
-    """Copies of `runs` with their summaries after `until` updates. A `window` takes the place of the measure.
+    """Copies of `runs` with their summaries at position `until`. A `window` takes the place of the measure.
 
     Only a few logs are in memory at a time.
     """
-    tested = measure in TESTED and not window
-    evaluations = logs(runs, "evaluations") if tested else itertools.repeat(NO_LOG)
     copies = []
-    for run, episodes, tests in zip(runs, logs(runs, "episodes"), evaluations, strict=False):
-        run = dataclasses.replace(run, summary=None)
-        if isinstance(episodes, Exception) or isinstance(tests, Exception):
-            error = episodes if isinstance(episodes, Exception) else tests
+    for run, read in zip(runs, scored_logs(runs, window or measure, whole=until < math.inf), strict=True):
+        run = dataclasses.replace(run, summary=None, digest=None)
+        if isinstance(read, Exception):
             # An OSError's own text holds the whole path, which a report must not give away.
-            run.status, run.error = "unreadable", getattr(error, "strerror", None) or str(error)
-        else:
-            run.summary = summarise(window or (measure if run.learns else "all"), episodes, tests, until)
-            if run.summary is None and run.updates <= until and run.tier == 0:
+            run.status, run.error = "unreadable", getattr(read, "strerror", None) or str(read)
+        elif run.status != "unreadable":
+            read = read.counted(until)
+            run.summary = summarise(window or (measure if run.learns else "all"), read)
+            run.digest = _digest(read, run.metrics if until == math.inf else None) if run.summary else None
+            if run.summary is None and run.position <= until and run.tier == Tier.FINISHED:
                 run.status = "empty"
         copies.append(run)
     return copies
 
 
-def summarise(measure: str, episodes: np.ndarray, evaluations: np.ndarray, until: float = math.inf) -> Summary | None:
-    mean = score(measure, episodes, evaluations, until, learns=measure != "all")
+def scored_logs(runs: Sequence[Run], measure: str, whole: bool) -> Iterator[Logs | Exception]:
+    """What `measure` needs of each run's logs: to score it at its end, or if `whole`, at any position."""
+    nothing = itertools.repeat(NO_LOG)
+    evaluations = logs(runs, "evaluations") if measure in TESTED else nothing
+    running: Iterable[np.ndarray] = readable_logs(runs, "running") if whole else map(_running_at_end, runs)
+    for episodes, tests, unfinished in zip(
+        logs(runs, "episodes"), evaluations, nothing if measure in TESTED else running, strict=False
+    ):
+        yield (
+            episodes
+            if isinstance(episodes, Exception)
+            else tests
+            if isinstance(tests, Exception)
+            else Logs(episodes, tests, unfinished)
+        )
+
+
+def _running_at_end(run: Run) -> np.ndarray:
+    row = [(run.metrics or {}).get(name) for name in (position_column(run.sweep.unit), *TABLES["running"][1:])]
+    return NO_LOG if None in row else np.array([row], float)
+
+
+def summarise(measure: str, read: Logs) -> Summary | None:
+    mean = score(measure, read, learns=measure != "all")
     if mean is None:
         return None
-    log = evaluations if measure in TESTED else episodes
-    log = log[: np.searchsorted(log[:, 0], until, side="right")]
+    log = read.evaluations if measure in TESTED else read.episodes
     _, returns, lengths = (second_half(log) if measure == "second-half" else log).T
     numbers = float(returns.std()), float(returns.max()), float(returns.min()), float(lengths.mean())
     return Summary(mean, *numbers) if all(map(math.isfinite, numbers)) else None
+
+
+def _digest(read: Logs, metrics: dict[str, float | None] | None) -> int:
+    """Different agents can play alike, as when none ever reaches a goal. Their losses then tell them apart."""
+    digest = zlib.crc32(repr(metrics and metrics.get("loss")).encode())
+    for log in (read.episodes, read.evaluations):
+        digest = zlib.crc32(np.ascontiguousarray(log[:, 1]).data, digest)
+    return digest

@@ -1,6 +1,8 @@
 """What can be said of a few seeds' scores."""
 
-from collections.abc import Sequence
+import math
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
@@ -23,8 +25,12 @@ def iqm(scores: np.ndarray) -> float:
     return float(np.sort(scores) @ np.diff(edges) * 2)
 
 
-def p_value(a: np.ndarray, b: np.ndarray) -> float | None:
-    """Welch's two-sided test of equal means. A single score borrows the other side's variance."""
+def p_value(a: np.ndarray, b: np.ndarray, leverage: float = 0.0) -> float | None:
+    """Welch's two-sided test of equal means. A single score borrows the other side's variance.
+
+    Where the seeds' effects were taken out, `leverage` is the weight that each score had in its seed's effect: 1/k for
+    k configurations. That shrank the variances and made them alike. With two configurations this is the paired t test.
+    """
     spread = [side for side in (a, b) if len(side) > 1]
     if not spread:
         return None
@@ -34,19 +40,47 @@ def p_value(a: np.ndarray, b: np.ndarray) -> float | None:
         va, vb = a.var(ddof=1) / len(a), b.var(ddof=1) / len(b)
         variance = va + vb
         freedom = variance**2 / (va**2 / (len(a) - 1) + vb**2 / (len(b) - 1)) if variance else 1.0
+    variance, freedom = variance / (1 - leverage), freedom / (1 + (leverage / (1 - leverage)) ** 2)
     from scipy.special import stdtr
 
-    gap = abs(a.mean() - b.mean())
+    gap = 0.0 if math.isclose(a.mean(), b.mean()) else abs(a.mean() - b.mean())
     return float(2 * stdtr(freedom, -gap / variance**0.5)) if variance else float(gap == 0)
 
 
-def ties(first: np.ndarray, others: Sequence[np.ndarray]) -> list[bool | None]:
-    """For each of `others`, whether it cannot be told from `first`; None where there is no test.
+def without_seed_effects(rows: Sequence[Mapping[Hashable, float]]) -> list[tuple[np.ndarray, float]] | None:
+    """Each configuration's scores less what their seeds add to all, with their leverage. A row has its scores by seed.
+
+    None unless a two-way analysis of variance finds that seeds differ: taking out effects that are only noise would
+    cost power. A seed that only one configuration ran is left out.
+    """
+    uses = Counter(seed for row in rows for seed in row)
+    shared = [seed for seed, count in uses.items() if count > 1]
+    scores = np.array([[row.get(seed, np.nan) for seed in shared] for row in rows])
+    ran = ~np.isnan(scores)
+    if len(shared) < 2 or not ran.any(axis=1).all():
+        return None
+    centred = np.nan_to_num(scores - np.nanmean(scores, axis=1, keepdims=True))
+    information = np.diag(ran.sum(axis=0)) - ran.T @ (ran / ran.sum(axis=1, keepdims=True))
+    effects, _, rank, _ = np.linalg.lstsq(information, centred.sum(axis=0), 1e-9)
+    explained, freedom = effects @ centred.sum(axis=0), ran.sum() - len(rows) - rank
+    if rank < len(shared) - 1 or freedom < 1:
+        return None
+    from scipy.special import fdtri
+
+    if explained / rank <= fdtri(rank, freedom, LEVEL) * (np.sum(centred**2) - explained) / freedom:
+        return None
+    leverages = ran @ (1 / ran.sum(axis=0)) / ran.sum(axis=1)
+    return [(row[own], leverage) for row, own, leverage in zip(scores - effects, ran, leverages, strict=True)]
+
+
+def ties(rows: Sequence[Mapping[Hashable, float]]) -> list[bool | None]:
+    """For each row of scores by seed but the first, whether it cannot be told from the first; None if there is no test.
 
     The first is the luckiest of many, so plain tests would tell too many apart. Benjamini and Hochberg's
     correction is strict when few rows differ, and costs little when many do.
     """
-    tests = [p_value(first, other) for other in others]
+    (first, own), *others = without_seed_effects(rows) or [(np.array(list(row.values())), 0.0) for row in rows]
+    tests = [p_value(first, other, (own + leverage) / 2) for other, leverage in others]
     ordered = np.sort([p for p in tests if p is not None])
     passed = ordered[ordered <= (1 - LEVEL) * np.arange(1, len(ordered) + 1) / len(ordered)]
     return [None if p is None else bool(p > passed.max(initial=-1.0)) for p in tests]

@@ -10,7 +10,7 @@ from qsweep.analysis.runs import Run, Scale, Sweep
 from qsweep.analysis.scoring import WINDOWS, scored
 from qsweep.analysis.ties import mark_ties
 from qsweep.analysis.values import UNRECORDED, known_name, levels, listed, matches, show
-from qsweep.sweeps.search.objective import MEASURES
+from qsweep.sweeps.spec.measures import MEASURES
 from qsweep.sweeps.wording import counted
 
 Where = Mapping[str, Any]
@@ -50,6 +50,10 @@ class Study:
         runs = self._chosen(runs, {name: wanted for name, wanted in filters.items() if name != "status"})
         self.runs = self._chosen(self.scored(runs), filters if "status" in filters else {})
         self.notes += self._errors()
+        if "code" in self.names and any(sweep.layout == "qsweep" for sweep in sweeps):
+            self.notes.append(
+                "code: these runs were made by different versions of that module, so they may not be comparable."
+            )
 
     def scored(self, runs: Sequence[Run], until: float = float("inf")) -> list[Run]:
         return scored(runs, self.measure, self.window, until)
@@ -78,13 +82,14 @@ class Study:
 
     @property
     def unit(self) -> str:
+        """What positions count: `updates`, `steps`, or Ray Tune's `iterations`."""
         return self.sweeps[0].unit
 
     @property
     def objective(self) -> str:
         """What a run's score is, in words."""
         everything = self.window == "all" or (not self.window and not any(run.learns for run in self.runs))
-        if self.unit != "updates":
+        if self.unit == "iterations":
             return f"mean {self.sweeps[0].quantity} of {'all' if everything else 'the second half of the'} reports"
         return "mean return of all episodes" if everything else MEASURES[self.window or self.measure]
 
@@ -95,7 +100,7 @@ class Study:
         best: dict[Any, Run] = {}
         for run in runs:
             key = (frozenset(run.settings.items()), run.seed) if run.trial else (run.sweep.storage.location, run.name)
-            if key not in best or (run.tier, -run.updates) < (best[key].tier, -best[key].updates):
+            if key not in best or (run.tier, -run.position) < (best[key].tier, -best[key].position):
                 best[key] = run
         if repeats := len(runs) - len(best):
             self.notes.append(f"Counted once, being in more than one directory: {counted(repeats, 'run')}.")

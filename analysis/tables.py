@@ -3,30 +3,34 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from qsweep.analysis.caveats import caveats
 from qsweep.analysis.formats import TIED, Column, Row, Table
 from qsweep.analysis.ranking import Entry, rank_runs
-from qsweep.analysis.runs import LOST, Run
+from qsweep.analysis.runs import Run
 from qsweep.analysis.statistics import interval, iqm
 from qsweep.analysis.study import Study
 from qsweep.analysis.values import known_name
+from qsweep.sweeps.search.ranking import confirmation_remark
+from qsweep.sweeps.search.state import LOST, Tier
 from qsweep.sweeps.wording import counted
 
 _SPREAD = ("std", "max", "min")
 _CONFIRMED = ("confirmed", "confirmed_low", "confirmed_high")
 _STYLES = (
     dict.fromkeys(("mean", "ci_low", "ci_high", "iqm", "length", *_SPREAD, *_CONFIRMED), "score")
-    | dict.fromkeys(("rank", "seeds", "confirmed_seeds", "updates"), "count")
+    | dict.fromkeys(("rank", "seeds", "confirmed_seeds", "steps", "updates"), "count")
     | dict.fromkeys(("env", "status", "phase", "seed", "run", "trial", "sweep", "cpu_seconds", "error"), "plain")
     | {"tied": "mark"}
 )
-_CURVE_COLUMNS = ("episode", "update", "return", "rolling")
+_BUDGETS = {"updates": "budget", "steps": "step_budget"}
+_CURVE_COLUMNS = ("episode", "update", "step", "return", "rolling")
 
 
 def heading(setting: str) -> str:
     """The column of a setting, which must not take the place of a result's."""
-    if setting == "updates":
-        return "budget"
-    return f"config/{setting}" if setting in (*_STYLES, *_CURVE_COLUMNS, "budget") else setting
+    if setting in _BUDGETS:
+        return _BUDGETS[setting]
+    return f"config/{setting}" if setting in (*_STYLES, *_CURVE_COLUMNS, *_BUDGETS.values()) else setting
 
 
 def ranking_table(study: Study, by: str | None = None, top: int = 15) -> Table:
@@ -46,15 +50,27 @@ def ranking_table(study: Study, by: str | None = None, top: int = 15) -> Table:
         else:
             rows = list(map(entry_row, study.rankings[env]))
         table.rows += rows[: top or None]
-        if top and (hidden := rows[top:]):
-            table.remarks[env] = [_hidden(hidden)]
+        remarks = [
+            confirmation_remark(study.rankings[env]),
+            *caveats(study, env),
+            top and rows[top:] and _hidden(rows[top:]),
+        ]
+        if said := [remark for remark in remarks if isinstance(remark, str)]:
+            table.remarks[env] = said
     return table
 
 
 def run_row(study: Study, run: Run) -> Row:
     summary = run.summary._asdict() if run.summary else dict.fromkeys(("mean", *_SPREAD, "length"))
     name = run.name if len(study.sweeps) == 1 else f"{run.sweep.name}/{run.name}"
-    facts = {"updates": run.updates, "status": run.status, "phase": run.phase, "seed": run.seed, "run": name}
+    facts = {
+        "steps": run.steps,
+        "updates": run.updates,
+        "status": run.status,
+        "phase": run.phase,
+        "seed": run.seed,
+        "run": name,
+    }
     return {"env": run.env} | summary | facts | {heading(name): value for name, value in study.varied(run).items()}
 
 
@@ -69,13 +85,14 @@ def entry_row(entry: Entry) -> Row:
     if len(confirmed):
         row |= dict(zip(_CONFIRMED, (float(confirmed.mean()), *interval(confirmed)), strict=True))
         row["confirmed_seeds"] = len(confirmed)
-    row |= {"seeds": len(entry.runs), "updates": entry.updates, "status": entry.status, "trial": entry.runs[0].trial}
+    row |= {"steps": min(run.steps or 0 for run in entry.runs), "updates": min(run.updates for run in entry.runs)}
+    row |= {"seeds": len(entry.runs), "status": entry.status, "trial": entry.id}
     return row | {heading(name): value for name, value in entry.settings.items()}
 
 
 def _run_layout(study: Study) -> tuple[list[str], list[str]]:
     names = ["env", "rank", "mean", *_SPREAD]
-    names += ["length"] * (not any(run.learns for run in study.runs)) + ["updates", "status"]
+    names += ["length"] * (not any(run.learns for run in study.runs)) + [*_counts(study), "status"]
     names += ["phase"] * any(run.phase == "confirm" for run in study.runs)
     return names, [f"mean: {study.objective}.", *_unfinished(study.runs)]
 
@@ -84,7 +101,7 @@ def _config_layout(study: Study) -> tuple[list[str], list[str]]:
     entries = [entry for ranking in study.rankings.values() for entry in ranking]
     confirmed = any(len(entry.confirmed) for entry in entries)
     names = ["env", "rank", "tied", *[*_CONFIRMED, "confirmed_seeds"] * confirmed]
-    names += ["mean", "ci_low", "ci_high", "iqm", *_SPREAD, "seeds", "updates", "status"]
+    names += ["mean", "ci_low", "ci_high", "iqm", *_SPREAD, "seeds", *_counts(study), "status"]
     notes = [f"Score: {study.objective}. The columns summarise it over seeds."]
     if confirmed:
         notes.append("confirmed: the score on fresh seeds. mean: on the tuning seeds, which flatter the best rows.")
@@ -98,11 +115,15 @@ def _config_layout(study: Study) -> tuple[list[str], list[str]]:
     return names, notes + _unfinished(study.runs)
 
 
+def _counts(study: Study) -> list[str]:
+    return ["steps", "updates"] if study.unit == "steps" else ["updates"]
+
+
 def _unfinished(runs: Sequence[Run]) -> list[str]:
     notes = []
-    if any(run.tier in (1, 2) for run in runs):
+    if any(run.tier in (Tier.UNFINISHED, Tier.CUT) for run in runs):
         notes.append("Rows that did not finish are scored on what they ran, and rank below those that did.")
-    if aborted := sum(run.status == "unfinished" and run.tier == 0 for run in runs):
+    if aborted := sum(run.status == "unfinished" and run.tier == Tier.FINISHED for run in runs):
         notes.append(f"{counted(aborted, 'run')} ended early, and rank with the others as in the paper.")
     return notes
 

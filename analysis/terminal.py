@@ -67,14 +67,14 @@ class _Section:
             self._to_heading("n", "r2", "budget")
         steps = [
             lambda: self._drop("run", "trial", quietly=True),
-            lambda: self._to_heading("seeds", "confirmed_seeds", "updates", "status"),
+            lambda: self._to_heading("seeds", "confirmed_seeds", "steps", "updates", "status"),
             lambda: self._drop("max", "min"),
             self._fold_titles,
             # By run, the deviation is half of the paper's result.
             lambda: self._drop(*["std"] * ("seeds" in rows[0]), "std_err"),
             lambda: self._drop("iqm"),
             self._status_to_footnotes,
-            lambda: self._drop("updates"),
+            lambda: self._drop("updates", "steps"),
             lambda: self._drop(*["ci_low"] * ("confirmed" in self._blocks)),
             lambda: setattr(self, "_gap", 1),
         ]

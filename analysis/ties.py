@@ -1,19 +1,51 @@
 """Which configurations cannot be told from the first."""
 
+from collections.abc import Hashable, Iterator
+
+from qsweep.analysis.copies import originals
 from qsweep.analysis.ranking import Entry
-from qsweep.analysis.statistics import ties
+from qsweep.analysis.runs import Run
+from qsweep.analysis.statistics import ties, without_seed_effects
+
+
+class _Comparison:
+    """Some configurations against the first. Those that are copies of each other on every seed are one row."""
+
+    def __init__(self, entries: list[Entry], fresh: bool) -> None:
+        runs = {entry: entry.confirm_runs if fresh else entry.runs for entry in entries}
+        original = originals([run for own in runs.values() for run in own])
+        places: dict[frozenset[Run], int] = {}
+        self.rows: list[dict[Hashable, float]] = []
+        self.row_of: dict[Entry, int] = {}
+        for entry, own in runs.items():
+            scores = dict(zip((original[run] for run in own), entry.confirmed if fresh else entry.scores, strict=True))
+            self.row_of[entry] = places.setdefault(frozenset(scores), len(places))
+            if len(places) > len(self.rows):
+                seeded = len({run.seed for run in scores} - {None}) == len(scores)
+                self.rows.append({run.seed if seeded else run: score for run, score in scores.items()})
+
+
+def _comparisons(ranking: list[Entry]) -> Iterator[_Comparison]:
+    """Like is compared with like: confirmed scores where both rows have them, and otherwise tuning scores."""
+    finished = [entry for entry in ranking if entry.tier == 0]
+    for fresh in (True, False):
+        others = [entry for entry in finished[1:] if (entry.is_confirmed and finished[0].is_confirmed) == fresh]
+        if others:
+            yield _Comparison([finished[0], *others], fresh)
 
 
 def mark_ties(ranking: list[Entry]) -> None:
-    """Like is compared with like: confirmed scores where both rows have them, and otherwise tuning scores."""
-    finished = [entry for entry in ranking if entry.tier == 0]
-    if len(finished) < 2:
-        return
-    first, *others = finished
-    confirmed = [entry for entry in others if entry.is_confirmed and first.is_confirmed]
-    rest = others[len(confirmed) :]
-    marks = ties(first.confirmed, [entry.confirmed for entry in confirmed])
-    marks += ties(first.scores, [entry.scores for entry in rest])
-    if any(tied is not None for tied in marks):
-        for entry, tied in zip([first, *confirmed, *rest], [True, *marks], strict=True):
+    marks: dict[Entry, bool | None] = {}
+    tested = False
+    for comparison in _comparisons(ranking):
+        own = [True, *ties(comparison.rows)]
+        marks |= {entry: own[row] for entry, row in comparison.row_of.items()}
+        tested |= any(len(row) > 1 for row in comparison.rows)
+    if tested:
+        for entry, tied in marks.items():
             entry.tied = tied is not False
+
+
+def seeds_differ(ranking: list[Entry]) -> bool:
+    """Whether some seeds are clearly better than others for all configurations, so that the marks allow for it."""
+    return any(without_seed_effects(comparison.rows) for comparison in _comparisons(ranking))

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from qsweep.analysis.runs import NO_LOG, Kind, Run, Sweep, whole_lines
+from qsweep.analysis.runs import Kind, Run, Sweep, whole_lines
 from qsweep.analysis.values import model_name
+from qsweep.sweeps.search.objective import NO_LOG
 from qsweep.sweeps.store.storage import Storage
 
 FILE = re.compile(

@@ -1,6 +1,5 @@
 """A qsweep sweep directory, as docs/directory.md describes it."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,10 +7,13 @@ import numpy as np
 
 from qsweep.analysis.layouts.columns import parse_logs
 from qsweep.analysis.runs import Kind, Run, Scale, Sweep
-from qsweep.analysis.values import frozen, is_number
-from qsweep.sweeps.search.objective import MEASURES
-from qsweep.sweeps.store.directory import Directory, TrialRecord, pending_run, run_folder
+from qsweep.sweeps.search.objective import Logs
+from qsweep.sweeps.search.state import Rules
+from qsweep.sweeps.spec.measures import MEASURES, scored_log
+from qsweep.sweeps.store import format_1, logs
+from qsweep.sweeps.store.directory import Directory, log_damage, run_folder
 from qsweep.sweeps.store.lock import is_live
+from qsweep.sweeps.store.records import RunRecord, TrialRecord, pending_run
 from qsweep.sweeps.store.storage import Folder
 from qsweep.sweeps.wording import counted
 
@@ -43,16 +45,16 @@ class OwnSweep(Sweep):
         self.name = str(self.manifest.get("name", self.name))
         try:
             self._read_spec()
-        except (AttributeError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"the spec in {self.storage.location}/sweep.json is damaged: {error}") from None
 
         if not self.storage.remote:
             directory.storage = _Forgiving(self.storage.location)
-        damaged: list[str] = []
-        self.trials = {trial.id: trial for trial in directory.trials(damaged)}
-        unreadable = set(damaged)
-        self.runs = [run for trial in self.trials.values() for run in self._runs(trial, unreadable)]
-        self._damaged = [name for name in damaged if not name.endswith("run.json")]
+        self._damaged: list[str] = []
+        self.trials = {trial.id: trial for trial in directory.trials(self._damaged)}
+        self.settings: dict[str, dict[str, Any]] = {trial: {} for trial in self.trials}
+        """What a trial's runs share. `align` fills it, in view of all the sweeps that are read together."""
+        self.runs = [run for trial in self.trials.values() for run in self._runs(trial)]
         self._interrupted = any(run.status == "running" for run in self.runs) and not is_live(self.storage)
 
     def notes(self) -> list[str]:
@@ -65,7 +67,7 @@ class OwnSweep(Sweep):
         return notes
 
     def _read_spec(self) -> None:
-        self._seeds, self._planned = int(self.spec.get("seeds", 0)), int(self.manifest.get("planned", 0))
+        self._rules, self._planned = Rules.of(self.spec), int(self.manifest.get("planned", 0))
         self.measure = self.spec.get("objective", {}).get("measure", self.measure)
         if self.measure not in MEASURES:
             raise ValueError(f"unknown objective {self.measure!r}")
@@ -74,24 +76,48 @@ class OwnSweep(Sweep):
                 [(kind, (low, high))] = values.items()
                 self.scales[name] = Scale(float(low), float(high), kind == "loguniform")
 
-    def _runs(self, trial: TrialRecord, damaged: set[str]) -> Iterator[Run]:
-        settings = {name: frozen(value) for name, value in trial.settings.items()}
-        settings["env"] = str(settings.get("env"))
-        records: dict[int, Any] = dict(trial.runs)
-        if all(record["status"] != "pruned" for record in records.values()):
-            # A seed without a folder still counts, or a configuration could look finished without its worst one.
-            records = {seed: pending_run(seed) for seed in range(self._seeds)} | records
-        for seed, record in records.items():
-            folder = run_folder(trial.id, seed)
-            run = Run(self, folder, settings, "unreadable", 0, seed, str(record["phase"]), trial.id)
-            numbers = record["updates"], record["cpu_seconds"]
-            if f"{folder}/run.json" in damaged or not all(is_number(n) and math.isfinite(n) for n in numbers):
-                run.error = "run.json is damaged"
-            else:
-                run.status, run.updates, run.cpu_seconds = str(record["status"]), int(numbers[0]), numbers[1]
-                run.error = record["error"] and str(record["error"])
+    def _runs(self, trial: TrialRecord) -> Iterator[Run]:
+        state = trial.state(self._rules)
+        for seed, own in sorted((state.search | state.confirm).items()):
+            record = trial.runs.get(seed) or pending_run(seed)
+            # Whether a finished run is empty depends on the window that it is scored by.
+            status = "finished" if own.status == "empty" else own.status
+            run = Run(self, run_folder(trial.id, seed), self.settings[trial.id], status, record["updates"], seed)
+            run.phase, run.trial, run.cpu_seconds = record["phase"], trial.id, record["cpu_seconds"]
+            run.error, run.metrics, run.provenance = (
+                trial.damage.get(seed, record["error"]),
+                record.get("metrics"),
+                record.get("provenance"),
+            )
+            run.steps = record["steps"] if "steps" in record else format_1.steps_at(trial.settings, run.updates)
             yield run
 
     def logs(self, runs: Sequence[Run], kind: Kind) -> Iterator[np.ndarray | Exception]:
-        file = f"{kind}.csv"
-        return parse_logs(self.contents([f"{run.name}/{file}" for run in runs]), file)
+        return self.logs_by(self.unit, runs, kind)
+
+    def logs_by(self, unit: str, runs: Sequence[Run], kind: Kind) -> Iterator[np.ndarray | Exception]:
+        file, *columns = logs.TABLES[kind]
+        stored = self.contents([f"{run.name}/{file}" for run in runs])
+        upgrade = unit == "steps" or kind == "running"
+        contents = (self._checked(run, file, content, upgrade) for run, content in zip(runs, stored, strict=True))
+        for run, log in zip(runs, parse_logs(contents, file, (logs.position_column(unit), *columns)), strict=True):
+            if isinstance(log, np.ndarray) and "logs" not in (record := self._record(run)):
+                is_scored = kind == scored_log(self.measure, run.learns)
+                if is_scored and not format_1.has_its_score(record, self.measure, Logs(**{kind: log}), run.learns):
+                    log = ValueError(log_damage(file))
+            yield log
+
+    def _record(self, run: Run) -> RunRecord:
+        return self.trials[run.trial].runs.get(run.seed) or pending_run(run.seed)
+
+    def _checked(self, run: Run, file: str, content: bytes | OSError, upgrade: bool) -> bytes | Exception:
+        """`upgrade`: a log of format 1 needs today's columns."""
+        record = self._record(run)
+        if isinstance(content, OSError):
+            return content
+        if expected := record.get("logs", {}).get(file):
+            return content if logs.is_whole(file, content, expected) else ValueError(log_damage(file))
+        try:
+            return format_1.upgraded_log(file, content, self.trials[run.trial].settings) if upgrade else content
+        except ValueError:
+            return ValueError(log_damage(file))

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from qsweep.analysis.runs import NO_LOG, Kind, Run, Scale, Sweep, whole_lines
+from qsweep.analysis.runs import Kind, Run, Scale, Sweep, whole_lines
 from qsweep.analysis.values import frozen, is_number
 from qsweep.rl.spelling import suggestion
+from qsweep.sweeps.search.objective import NO_LOG
 from qsweep.sweeps.store.storage import Storage
 
 PARAMS = "params.json"

@@ -11,12 +11,14 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
+from qsweep.analysis.copies import originals
 from qsweep.analysis.curves import band
 from qsweep.analysis.formats import score_text
 from qsweep.analysis.ranking import Entry
 from qsweep.analysis.report.style import (
     BEST,
     BLUE,
+    INK,
     PALE,
     RANKS,
     WIDTH,
@@ -24,6 +26,7 @@ from qsweep.analysis.report.style import (
     count_axis,
     label,
     log_axis,
+    name_label,
     short,
 )
 from qsweep.analysis.runs import Kind
@@ -35,12 +38,20 @@ MOST_CELLS = 96
 _SAMPLED_CELLS = 48
 
 
+def is_trainer(ranking: list[Entry]) -> bool:
+    """Whether the runs are those of a user's own training function, whose scores are logged as test phases."""
+    return all(entry.runs[0].settings.get("trainer") for entry in ranking)
+
+
 def curves_figure(study: Study, ranking: list[Entry]) -> Figure | None:
-    entries = [entry for entry in ranking if entry.mean is not None][: len(RANKS)]
+    # A copy's curves would lie on top of its original's.
+    original = originals([run for entry in ranking for run in entry.runs])
+    distinct = (entry for entry in ranking if any(original[run] is run for run in entry.runs))
+    entries = [entry for entry in distinct if entry.mean is not None][: len(RANKS)]
     quantity = study.sweeps[0].quantity
     wanted: dict[str, tuple[Kind, int]] = {
         "Training return" if quantity == "return" else label(quantity): ("episodes", 1),
-        "Test return": ("evaluations", 1),
+        "Reported score" if is_trainer(ranking) else "Test return": ("evaluations", 1),
         "Sample Q": ("metrics", 2),
         "Loss": ("metrics", 1),
     }
@@ -57,16 +68,28 @@ def curves_figure(study: Study, ranking: list[Entry]) -> Figure | None:
     for axes, (title, bands) in zip(grid.flat, panels.items(), strict=True):
         for colour, own in reversed(list(zip(RANKS, bands, strict=False))):
             if own:
-                axes.fill_between(own.updates, own.low, own.high, color=colour, alpha=0.13, linewidth=0)
-                axes.plot(own.updates, own.mean, ".-" if len(own.updates) < 12 else "-", color=colour, linewidth=1.4)
+                axes.fill_between(own.positions, own.low, own.high, color=colour, alpha=0.13, linewidth=0)
+                axes.plot(
+                    own.positions, own.mean, ".-" if len(own.positions) < 12 else "-", color=colour, linewidth=1.4
+                )
         if title == "Loss" and 0 < 30 * min(own.low.min() for own in bands if own) < axes.get_ylim()[1]:
             log_axis(axes, "y")
+        if title == "Sample Q":
+            _draw_q_limit(axes, entries)
         axes.set_title(title)
         axes.grid(axis="y")
         count_axis(axes, study.unit)
     lines = [Line2D([], [], color=colour, linewidth=2.5) for colour in RANKS[: len(entries)]]
     figure.legend(lines, names, loc="outside lower left", ncols=across, labelspacing=0.3)
     return figure
+
+
+def _draw_q_limit(axes: Axes, entries: list[Entry]) -> None:
+    """Only where a curve has passed it."""
+    limit = max((run.metrics or {}).get("q_limit") or 0 for entry in entries for run in entry.runs)
+    if 0 < limit < axes.dataLim.y1:
+        axes.axhline(limit, color=INK, linewidth=0.9, linestyle="--", label="the most that the rewards allow")
+        axes.legend(loc="upper left", fontsize=8)
 
 
 class _Layout(NamedTuple):
@@ -86,7 +109,7 @@ def grid_figure(study: Study, ranking: list[Entry], kind: Kind, learned: Collect
     # One collapse would flatten every other curve.
     low, high = np.quantile(np.concatenate([own.mean for own in drawn]), 0.02), max(own.high.max() for own in drawn)
     low = 0 if 0 <= low < high / 2 else low
-    span, end = (high - low) or 1, max(own.updates[-1] for own in drawn) or 1
+    span, end = (high - low) or 1, max(own.positions[-1] for own in drawn) or 1
 
     rows, columns = len(layout.rows), len(layout.columns)
     lines = max(text.count("\n") + 1 for text in layout.rows)
@@ -101,7 +124,7 @@ def grid_figure(study: Study, ranking: list[Entry], kind: Kind, learned: Collect
         colour = BEST if entry.rank == 1 else BLUE if entry in learned else "#76808b"
         axes.add_artist(Rectangle((column + 0.03, row + 0.04), 0.94, 0.92, color=PALE, linewidth=0, zorder=0))
         if own := bands[entry]:
-            x = column + 0.05 + 0.9 * own.updates / end
+            x = column + 0.05 + 0.9 * own.positions / end
             below, mean, above = (
                 row + np.minimum(0.93 - 0.68 * (y - low) / span, 0.955) for y in (own.low, own.mean, own.high)
             )
@@ -165,7 +188,7 @@ def _by_settings(study: Study, ranking: list[Entry]) -> _Layout | None:
 def _title(name: str, value: Any, most: int) -> str:
     """The name gives way before the value, which is what differs from one cell to the next."""
     text = label(show(value), most - 5)
-    return f"{label(name, most - 1 - len(text))}={text}"
+    return f"{name_label(name, most - 1 - len(text))}={text}"
 
 
 def _by_rank(ranking: list[Entry]) -> _Layout:

@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from qsweep.analysis.findings import influence
 from qsweep.analysis.glm import Model
 from qsweep.analysis.ranking import Entry
-from qsweep.analysis.report.style import BEST, BLUE, GREY, INK, blank, label, log_axis
+from qsweep.analysis.report.style import BEST, BLUE, GREY, INK, blank, label, log_axis, name_label, short
 from qsweep.analysis.study import Study
 from qsweep.analysis.values import is_number, levels, show
 
@@ -27,14 +27,15 @@ def effects_figure(study: Study, model: Model) -> Figure:
     effects = [effect for name in names for effect in fit.effects if effect["factor"] == name][:MOST_EFFECTS]
     shared = fit.r2 - sum(share for share, _ in fit.shares.values())
     rest = {"shared": shared} if shared >= 0.01 else {}
-    rest["unexplained"] = max(1 - fit.r2 - sum(fit.bends.values()), 0)
+    rest |= {"seeds": fit.seed_share} if fit.seed_share >= 0.005 else {}
+    rest["unexplained"] = max(1 - fit.r2 - fit.seed_share - sum(fit.bends.values()), 0)
     figure = blank(0.8 + 0.25 * max(len(effects), len(names) + len(rest)))
     left, right = figure.subplots(1, 2, width_ratios=(2, 3))
 
     sizes = [*(shares[name] for name in names), *rest.values()]
     colours = [*(BLUE if name in clear else GREY for name in names), *["#dde2e7"] * len(rest)]
     left.bar_label(left.barh(range(len(sizes)), sizes, 0.65, color=colours), fmt="{:.0%}", padding=3)
-    left.set_yticks(range(len(sizes)), [*(label(name, 24) for name in names), *rest])
+    left.set_yticks(range(len(sizes)), [*(name_label(name, 24) for name in names), *rest])
     left.set(xlim=(0, 1.12), ylim=(len(sizes) - 0.5, -0.5), title="Share of the variance", xticks=[0, 0.5, 1])
     left.xaxis.set_major_formatter(PercentFormatter(1))
 
@@ -51,7 +52,7 @@ def effects_figure(study: Study, model: Model) -> Figure:
         colour = BLUE if effect["ci_low"] > 0 or effect["ci_high"] < 0 else GREY
         right.plot([size * effect["ci_low"], size * effect["ci_high"]], [row, row], color=colour, linewidth=2)
         right.plot(size * effect["coef"], row, "o", color=colour, markersize=5)
-        titles.append(label(f"{name}: {title}", 44))
+        titles.append(label(f"{name_label(name, 28)}: {title}", 52))
     right.axvline(0, color=INK, linewidth=0.8)
     right.set_yticks(range(len(titles)), titles)
     right.set(ylim=(len(titles) - 0.5, -0.5), title="Change in the score, with 95% intervals")
@@ -81,12 +82,12 @@ def marginals_figure(study: Study, model: Model, best: Entry) -> Figure | None:
             log_axis(axes, "x")
         elif name in study.scales:
             axes.locator_params(axis="x", nbins=4)
-        axes.set_title(label(name, 22))
+        axes.set_title(name_label(name, 22))
         axes.grid(axis="y")
     for axes in panels.flat[len(names) :]:
         axes.set_visible(False)
     for axes in panels[:, 0]:
-        axes.set_ylabel("score" + (f" after {model.budget:,}" if model.budget else ""))
+        axes.set_ylabel("score" + (f" after {short(model.budget)} {study.unit}" if model.budget else ""))
     return figure
 
 

@@ -12,16 +12,17 @@ import jinja2
 import matplotlib.style
 import yaml
 
-from qsweep.analysis import findings, pruning
+from qsweep.analysis import caveats, findings, pruning
 from qsweep.analysis.formats import Column, score_text
 from qsweep.analysis.glm import models
 from qsweep.analysis.output import check_output, write_output
 from qsweep.analysis.report.gallery import FILE_FORMATS, Gallery
 from qsweep.analysis.report.sections import FIGURES, TOP, Section
 from qsweep.analysis.report.style import RC
-from qsweep.analysis.runs import LOST, Sweep
+from qsweep.analysis.runs import Run, Sweep
 from qsweep.analysis.study import Study
 from qsweep.analysis.values import known_name, levels, show
+from qsweep.sweeps.search.state import LOST
 from qsweep.sweeps.wording import counted, printable
 
 
@@ -72,6 +73,7 @@ def _page(study: Study, sections: list[Section]) -> str:
         compromise=findings.compromise(study),
         gives_up=findings.gives_up,
         sources=[_source(study, sweep) for sweep in study.sweeps],
+        has_copies=any(caveats.copies(study, runs) for runs in study.by_env.values()),
         top=TOP,
         as_paper=all(sweep.ranks_as_paper for sweep in study.sweeps),
         orders=pruning.ORDERS,
@@ -88,17 +90,32 @@ def _source(study: Study, sweep: Sweep) -> dict[str, Any]:
         for phase in ("search", "confirm")
     }
     values = {name: levels(run.settings.get(name) for run in sweep.runs) for name in study.recorded}
-    versions = sweep.manifest.get("versions")
     return {
         "name": sweep.name,
         "layout": sweep.layout,
         "spec": sweep.spec and yaml.safe_dump(sweep.spec, sort_keys=False, default_flow_style=None, allow_unicode=True),
         "seeds": {phase: _span(own) for phase, own in seeds.items() if own},
-        "versions": versions if isinstance(versions, dict) else {},
+        "provenance": _provenance(sweep),
+        "own_code": any(run.provenance and run.provenance.get("code") for run in sweep.runs),
         "created": sweep.manifest.get("created"),
         "cpu_seconds": sum(run.cpu_seconds or 0 for run in sweep.runs),
         "fixed": {name: own[0] for name, own in values.items() if len(set(own) - {None}) == 1},
     }
+
+
+def _provenance(sweep: Sweep) -> list[tuple[dict[str, str], int]]:
+    """Each set of learner, user's files and libraries that made runs of the sweep, and how many it made."""
+
+    def named(versions: Any) -> dict[str, str]:
+        return {name: str(own) for name, own in versions.items()} if isinstance(versions, dict) else {}
+
+    def made_with(run: Run) -> dict[str, str]:
+        if not (own := run.provenance):
+            return named(sweep.manifest.get("versions"))  # format 1 records them for the sweep only
+        return {"learner revision": str(own.get("revision"))} | named(own.get("code")) | named(own.get("versions"))
+
+    counts = Counter(tuple(made_with(run).items()) for run in sweep.runs if run.status != "pending")
+    return [(dict(made), count) for made, count in counts.most_common()]
 
 
 def _span(seeds: list[Any]) -> str:

@@ -9,7 +9,7 @@ from qsweep.analysis.pruning import Cuts, Replay, was_cut
 from qsweep.analysis.report.style import BEST, BLUE, GREY, blank, log_axis
 
 
-def cuts_figure(cuts: Cuts) -> Figure:
+def cuts_figure(cuts: Cuts, unit: str) -> Figure:
     figure = blank(3.2)
     axes = figure.subplots()
     paths: dict[tuple[str, str, str], list[list[tuple[int, float]]]] = {
@@ -19,7 +19,7 @@ def cuts_figure(cuts: Cuts) -> Figure:
     }
     for entry, scores in cuts.scores.items():
         if entry.tier == 0:
-            scores = scores | {entry.updates: entry.mean}
+            scores = scores | {entry.position: entry.mean}
         if path := [(at, score) for at, score in scores.items() if score is not None and math.isfinite(score)]:
             list(paths.values())[0 if was_cut(entry) else 2 if entry.rank == 1 else 1].append(path)
     for (name, colour, marker), own in paths.items():
@@ -27,17 +27,17 @@ def cuts_figure(cuts: Cuts) -> Figure:
             axes.add_collection(LineCollection(own, colors=colour, linewidths=2 if name == "best" else 0.9, alpha=0.8))
             axes.plot(*zip(*(path[-1] for path in own), strict=True), marker, color=colour, markersize=5, label=name)
     log_axis(axes, "x")
-    ticks = sorted({rung.updates for rung in cuts.rungs} | {e.updates for e in cuts.scores if e.tier == 0})
+    ticks = sorted({rung.position for rung in cuts.rungs} | {e.position for e in cuts.scores if e.tier == 0})
     axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
     axes.minorticks_off()
-    axes.set(xlabel="updates", ylabel="score so far")
+    axes.set(xlabel=unit, ylabel="score so far")
     axes.grid()
     if any(paths.values()):
         figure.legend(loc="outside right upper")
     return figure
 
 
-def replay_figure(replay: Replay) -> Figure:
+def replay_figure(replay: Replay, unit: str) -> Figure:
     figure = blank(2.6)
     finished = [entry for entry in replay.scores if entry.tier == 0 and entry.mean is not None]
     best = max(finished, key=lambda entry: entry.scores.mean())
@@ -47,7 +47,7 @@ def replay_figure(replay: Replay) -> Figure:
             early = [replay.scores[entry].get(outcome.grace) for entry in own]
             x = [math.nan if score is None else score for score in early]
             axes.scatter(x, [entry.scores.mean() for entry in own], 22, colour, alpha=alpha, linewidths=0)
-        axes.set_xlabel(f"score after {outcome.grace:,} updates")
+        axes.set_xlabel(f"score after {outcome.grace:,} {unit}")
         axes.locator_params(axis="x", nbins=5)
         if outcome.correlation is None:
             axes.set_title("Too few scores yet")

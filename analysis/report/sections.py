@@ -7,14 +7,14 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from qsweep.analysis import findings, pruning
+from qsweep.analysis import caveats, findings, pruning
 from qsweep.analysis.formats import Row
 from qsweep.analysis.glm import Model, quality
 from qsweep.analysis.layouts.own import OwnSweep
 from qsweep.analysis.learning import PUBLISHED, best_test_phase, learning
 from qsweep.analysis.pca_figure import pca_figure
 from qsweep.analysis.ranking import Entry, rank_runs
-from qsweep.analysis.report.curve_figures import MOST_CELLS, curves_figure, grid_figure
+from qsweep.analysis.report.curve_figures import MOST_CELLS, curves_figure, grid_figure, is_trainer
 from qsweep.analysis.report.effect_figures import effects_figure, marginals_figure
 from qsweep.analysis.report.gallery import Gallery
 from qsweep.analysis.report.pruning_figures import cuts_figure, replay_figure
@@ -38,14 +38,17 @@ class Section:
         self.best = self.ranking[0]
         self.problems: list[str] = []
         self.certainty = findings.certainty(self.ranking)
-        self.matters = findings.what_matters(model)
+        self.matters = findings.what_matters(model, study.unit)
         self.edges = findings.edges(study, self.ranking)
+        self.exploded = caveats.exploded_values(study, env)
+        self.comparability = caveats.comparability(study, env)
         self.quality = quality(model.fit)
         self.learning = learning(study, env)
         self.test_phase = best_test_phase(study.by_env[env])
         self.cuts = pruning.cuts(study, env)
         self.replay = pruning.replay(study, env)
         self.tested = study.measure in TESTED and not study.window
+        self.trainer = is_trainer(self.ranking)
         self.sampled_grid = len(self.ranking) > MOST_CELLS
 
         learned = self.learning.learned if self.learning else self.ranking
@@ -54,8 +57,8 @@ class Section:
             "settings": marginals_figure(study, model, self.best),
             "curves": curves_figure(study, self.ranking),
             "grid": grid_figure(study, self.ranking, "evaluations" if self.tested else "episodes", learned),
-            "asha": cuts_figure(self.cuts) if self.cuts else None,
-            "asha-replay": replay_figure(self.replay) if self.replay else None,
+            "asha": cuts_figure(self.cuts, study.unit) if self.cuts else None,
+            "asha-replay": replay_figure(self.replay, study.unit) if self.replay else None,
         }
         self.figures = {name: gallery.add(figure, f"{env} {name}") for name, figure in figures.items()}
         # Its axis has powers of ten, and its pictures need whole frames.
@@ -65,7 +68,10 @@ class Section:
     @cached_property
     def rows(self) -> list[Row]:
         """The ranking. Its first rows carry a small plot of their scores, on one scale."""
-        rows = [entry_row(entry) | {"settings": entry.settings} for entry in self.ranking[:MOST_ROWS]]
+        rows = [
+            entry_row(entry) | {"settings": entry.settings, "position": min(run.position for run in entry.runs)}
+            for entry in self.ranking[:MOST_ROWS]
+        ]
         shown = [_shown(entry) for entry in self.ranking[:TOP]]
         known = [score for scores in shown for score in scores]
         low, span = min(known, default=0), (max(known, default=0) - min(known, default=0)) or 1
@@ -83,7 +89,9 @@ class Section:
     @cached_property
     def runs(self) -> list[Row]:
         best = rank_runs(self.study.by_env[self.env])[:TOP]
-        return [run_row(self.study, run) | {"settings": self.study.varied(run)} for run in best]
+        return [
+            run_row(self.study, run) | {"settings": self.study.varied(run), "position": run.position} for run in best
+        ]
 
     @property
     def published(self) -> dict[str, int]:
@@ -93,8 +101,9 @@ class Section:
     @property
     def test_phase_run(self) -> str:
         assert self.test_phase
-        _, update, run = self.test_phase
-        return ", ".join(filter(None, [describe(self.study.varied(run)), f"seed {run.seed}", f"update {update:,}"]))
+        _, position, run = self.test_phase
+        when = f"after {position:,} {self.study.unit}"
+        return ", ".join(filter(None, [describe(self.study.varied(run)), f"seed {run.seed}", when]))
 
     @property
     def rank_of_best_run(self) -> int:

@@ -41,6 +41,11 @@ def label(text: str, most: int = 40) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
+def name_label(name: str, most: int) -> str:
+    """A setting's name. `env_kwargs.gravity` is cut from the front, since its end tells it from the others."""
+    return label(name if len(name) <= most or "." not in name else f"…{name.rpartition('.')[2]}", most)
+
+
 def short(number: float) -> str:
     for size, suffix in ((1e6, "M"), (1e3, "k")):
         if size <= abs(number) < 1e9:

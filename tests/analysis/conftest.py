@@ -7,7 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from qsweep.cli import main
-from qsweep.sweeps.store.directory import COLUMNS, FORMAT, phase_of
+from qsweep.sweeps.search.state import phase_of
+from qsweep.sweeps.store.directory import FORMAT
+from qsweep.sweeps.store.logs import COLUMNS
 
 PAPER_DATA = Path(__file__).parents[3] / "shared" / "paper-data"
 

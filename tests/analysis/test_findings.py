@@ -24,6 +24,14 @@ def test_a_winner_is_on_an_edge_only_if_there_is_room_beyond_it(sweep, name, bes
     assert findings.edges(study, study.rankings[ENV]).startswith(expected)
 
 
+def test_a_winner_that_ties_exactly_with_its_neighbour_is_on_no_edge(sweep):
+    writer = sweep()
+    for size in (1000, 2000, 3000):
+        writer.seeds({"replay_size": size}, [1, 2])
+    study = load(writer.path).study()
+    assert findings.edges(study, study.rankings[ENV]) == "Not in replay_size."
+
+
 @pytest.mark.parametrize(("best", "expected"), [(1.5e-5, "near the low end"), (1e-4, "Not in lr")])
 def test_the_edge_of_a_sampled_range_is_measured_on_its_scale(sweep, best, expected):
     writer = sweep(space={"lr": {"loguniform": [1e-5, 1e-1]}})

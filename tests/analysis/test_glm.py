@@ -1,7 +1,10 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
+from statsmodels.formula.api import ols
 
 from qsweep.analysis.linear import fit
 from qsweep.analysis.results import load
@@ -129,3 +132,31 @@ def test_a_diverged_run_counts_against_its_setting_and_a_failed_one_does_not(swe
     table = load(writer.path).glm()
     assert effects(table) == pytest.approx({("lr", 0.2): 5})
     assert "1 diverged" in notes(table)
+
+
+def test_seeds_enter_as_blocks_as_in_statsmodels(sweep):
+    writer, rng, rows = sweep(), np.random.default_rng(0), []
+    for (lr, seeds), loss in itertools.product({1: 2, 2: 4, 3: 4}.items(), ["Huber", "MSE"]):
+        scores = 10 * np.arange(seeds) + rng.normal(lr, 1, seeds)
+        writer.seeds({"lr": lr, "loss": loss}, scores)
+        rows += [{"lr": lr, "loss": loss, "seed": seed, "score": score} for seed, score in enumerate(scores)]
+    expected = ols("score ~ C(lr) + C(loss) + C(seed, Sum)", pd.DataFrame(rows)).fit()
+    table = load(writer.path).glm()
+    for column, theirs in {"coef": expected.params, "std_err": expected.bse, "p_value": expected.pvalues}.items():
+        assert table[column].tolist() == pytest.approx(theirs[:4].tolist())
+    assert "compared within each seed" in notes(table)
+
+
+def test_configurations_with_no_seed_in_common_are_independent_samples(sweep):
+    writer, a, b = sweep(), [1, 2, 4], [3, 7, 6]
+    writer.seeds({"lr": 1}, a)
+    writer.seeds({"lr": 2}, b, first=3)
+    assert load(writer.path).glm()["p_value"][1] == pytest.approx(stats.ttest_ind(a, b).pvalue)
+
+
+def test_a_level_that_is_a_copy_of_another_gets_the_same_effect_and_narrows_no_interval(sweep):
+    writer = sweep()
+    for size, scores in {1: [1, 2, 4], 2: [5, 9, 8], 3: [5, 9, 8], 4: [5, 9, 8]}.items():
+        writer.seeds({"replay_size": size}, scores)
+    expected = stats.ttest_rel([1, 2, 4], [5, 9, 8]).pvalue
+    assert load(writer.path).glm()["p_value"].tolist()[1:] == pytest.approx([expected] * 3)

@@ -36,7 +36,14 @@ class Page(HTMLParser):
 def test_the_report_of_a_real_sweep(tmp_path, command):
     spec = load_spec(
         {
-            "base": {"model": "DQN-PCA", "updates": 120, "layers": 8, "batch_size": 8, "pca_states": 100},
+            "base": {
+                "recipe": "paper",
+                "model": "DQN-PCA",
+                "updates": 120,
+                "layers": 8,
+                "batch_size": 8,
+                "pca_states": 100,
+            },
             "space": {"lr": [0.0001, 0.001, 0.01], "n_step": [1, 3]},
             "seeds": 2,
             "confirm": {"top": 2, "seeds": 2},

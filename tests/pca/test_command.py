@@ -11,23 +11,25 @@ from qsweep.rl.sampling import fit_basis
 
 def test_prints_the_spectrum_and_saves_the_figure(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    result = CliRunner().invoke(app, ["cartpole", "pca_states=100", "pca_components=12"], catch_exceptions=False)
-    basis = fit_basis(Config(pca_states=100, pca_components=12))
+    result = CliRunner().invoke(
+        app, ["cartpole", "recipe=paper", "pca_states=100", "pca_components=12"], catch_exceptions=False
+    )
+    basis = fit_basis(Config(recipe="paper", pca_states=100, pca_components=12))
     assert f"12 components keep {basis.kept:.1%}, and {basis.held_out:.1%} in other episodes" in result.stdout
-    assert f"99.0% {len(fit_basis(Config(pca_states=100)).components):11}" in result.stdout
+    assert f"99.0% {len(fit_basis(Config(recipe='paper', pca_states=100)).components):11}" in result.stdout
     with Image.open(tmp_path / "pca-CartPole-v0.png") as figure:
         assert figure.width == 1500
 
 
 def test_a_file_of_the_users_is_kept_and_nothing_is_fitted(tmp_path):
     (mine := tmp_path / "mine.svg").write_text("<svg/>")
-    result = CliRunner().invoke(app, ["cartpole", "pca_states=100", "--out", str(mine)])
+    result = CliRunner().invoke(app, ["cartpole", "recipe=paper", "pca_states=100", "--out", str(mine)])
     assert isinstance(result.exception, FileExistsError)
     assert (result.stdout, mine.read_text()) == ("", "<svg/>")
 
 
 def test_the_figure_shows_each_stage_from_a_stored_basis():
-    basis = Basis.from_bytes(fit_basis(Config(pca_states=100, pca_components=12)).to_bytes())
+    basis = Basis.from_bytes(fit_basis(Config(recipe="paper", pca_states=100, pca_components=12)).to_bytes())
     original, processed, state, rebuilt, mini = (a.images[0].get_array() for a in pca_figure(basis, "$").axes[:5])
     assert (original.shape, processed.shape, mini.shape) == ((400, 600, 3), (80, 80), (10, 10))
     assert (mini.ravel() != 0).tolist() == [True] * 12 + [False] * 88
