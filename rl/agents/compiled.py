@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numba import njit
 from torch import Tensor
 
 from qsweep.rl.agents.stack import StackedAgent
@@ -17,21 +18,38 @@ from qsweep.rl.networks.parameters import initial, views
 from qsweep.rl.replay.ring import Batch
 
 
-def _huber(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    slope = errors.clip(-1, 1)
-    return (errors - slope / 2) * slope, slope
-
-
-def _squared(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return errors * errors, errors + errors
-
-
-_LOSSES = {"Huber": _huber, "MSE": _squared}  # each gives the loss and its slope
-
-
-def _pick(q: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """The value (seeds, 1, batch) of the one action that the mask `chosen` marks for each state."""
-    return (q * chosen).sum(1, keepdims=True)
+@njit(cache=True, error_model="numpy")
+def _td(
+    q: np.ndarray,
+    valuing: np.ndarray,
+    choosing: np.ndarray,
+    next_masks: np.ndarray | None,
+    actions: np.ndarray,
+    returns: np.ndarray,
+    huber: bool,
+    losses: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The TD errors, and the gradient of the batch's mean loss by `q`. Each weighted loss is added to `losses`."""
+    seeds, count, batch = q.shape
+    errors, gradient = np.empty((seeds, 1, batch), np.float32), np.zeros(q.shape, np.float32)
+    one, two = np.float32(1), np.float32(2)
+    for seed in range(seeds):
+        for i in range(batch):
+            best, highest = 0, np.float32(-np.inf)
+            for action in range(count):
+                if (next_masks is None or next_masks[seed, action, i]) and choosing[seed, action, i] > highest:
+                    best, highest = action, choosing[seed, action, i]
+            reward, discount, importance = returns[0, seed, 0, i], returns[1, seed, 0, i], returns[2, seed, 0, i]
+            taken = actions[seed, 0, i]
+            error = errors[seed, 0, i] = q[seed, taken, i] - (reward + discount * valuing[seed, best, i])
+            if huber:
+                slope = one if error > one else -one if error < -one else error  # a NaN stays a NaN
+                loss = (error - slope / two) * slope
+            else:
+                loss, slope = error * error, error + error
+            losses[seed, 0, i] += loss * importance
+            gradient[seed, taken, i] = slope * importance / np.float32(batch)
+    return errors, gradient
 
 
 class CompiledAgent(StackedAgent):
@@ -44,25 +62,22 @@ class CompiledAgent(StackedAgent):
         self.online = Network(architecture, self.weights[0], self.gradients)
         self.other = Network(architecture, self.weights[1]) if len(self.weights) > 1 else None
         self.values = self.explore = MeanValues(architecture, self.acting)
-        self._losses, self._actions = self.losses.numpy(), np.arange(architecture.actions)[:, None]
+        self._losses = self.losses.numpy()
 
     def learn(self, batch: Batch, lr: float, coins: np.ndarray) -> np.ndarray:
         config, online = self.config, self.online
         self._choose_twins(coins)
         states, next_states = online.stem.read(batch.states), online.stem.read(batch.next_states)
-        rewards, discounts, importance = batch.returns[0], batch.returns[1], batch.returns[2]
-        taken = self._actions == batch.actions
-        q = _pick(online(states, Mode.LEARN), taken)
+        q = online(states, Mode.LEARN)
         if self.other and config.batch_norm:
             self.other.stem.forward(states, Mode.MEASURE)
         valuing = (self.other or online)(next_states, Mode.VALUE)
         choosing = online(next_states, Mode.VALUE) if config.kind.double else valuing
-        if batch.next_masks is not None:
-            choosing = np.where(batch.next_masks, choosing, -np.inf)
-        errors = q - (rewards + discounts * _pick(valuing, self._actions == choosing.argmax(1, keepdims=True)))
-        losses, slopes = _LOSSES[config.loss](errors)
-        self._losses += losses * importance
-        online.backward(taken * (slopes * importance / config.batch_size))
+        huber = config.loss == "Huber"
+        errors, gradient = _td(
+            q, valuing, choosing, batch.next_masks, batch.actions, batch.returns, huber, self._losses
+        )
+        online.backward(gradient)
         self.optimizer.step(lr, self.learning)
         return errors
 
