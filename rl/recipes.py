@@ -13,7 +13,7 @@ from qsweep.rl.models import MODELS
 if TYPE_CHECKING:
     from qsweep.rl.config import Config
 
-DEFAULT = "paper"
+DEFAULT = "modern"
 _REPLAY_BYTES = 1 << 30  # of observations, for each seed
 
 
@@ -152,11 +152,12 @@ def _replay_limit(config: "Config", chosen: dict[str, Any]) -> int:
 
 
 def _tests(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
-    """Ten test phases, which together take about a fifth as many actions as training does."""
+    """Ten test phases, or fewer in a short run, which together take about a fifth as many actions as training does."""
     budget = chosen.get("steps") or chosen.get("updates", 1)
-    tests: dict[str, Any] = {"eval_every": max(1, -(-budget // 10)), "eval_epsilon": 0.05 if config.is_atari else 0.0}
+    phases = min(10, -(-_steps(chosen) // 500))
+    tests: dict[str, Any] = {"eval_every": -(-budget // phases), "eval_epsilon": 0.05 if config.is_atari else 0.0}
     if not chosen.keys() & {"eval_episodes", "eval_actions"}:
-        tests |= {"eval_episodes": 100, "eval_max_actions": max(200, _steps(chosen) // 100)}
+        tests |= {"eval_episodes": 100, "eval_max_actions": max(100, _steps(chosen) // 100)}
     return tests
 
 

@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from qsweep.rl import recipes
 from qsweep.rl.config import Config
 from qsweep.rl.games import catalog
 from qsweep.rl.schedules import epsilon, learning_rate
@@ -122,7 +121,7 @@ def test_a_setting_that_does_not_apply_has_its_reason():
     assert "twin" in reasons["target_update"] and "lr" not in reasons
 
 
-@pytest.mark.parametrize("budget", [{"steps": 2000}, {"steps": 500_000}, {"updates": 3000}])
+@pytest.mark.parametrize("budget", [{"steps": 5000}, {"steps": 500_000}, {"updates": 3000}])
 def test_schedules_follow_the_budget(budget):
     config = modern(**budget)
     steps = config.total_steps
@@ -135,7 +134,6 @@ def test_schedules_follow_the_budget(budget):
 def test_stored_settings_need_neither_the_game_nor_the_recipe(monkeypatch):
     stored = modern(env="RecipeGrid-v0", model="DQN-PCA", pca_variance=0.5).settings
     monkeypatch.delattr(catalog, "describe")
-    monkeypatch.setattr(recipes, "DEFAULT", "modern")
     assert Config.from_settings(stored).settings == stored
     assert Config.from_settings({}).settings == Config(recipe="paper").settings
     assert Config(model="Random").recipe == "modern"
