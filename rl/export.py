@@ -94,7 +94,7 @@ class _Acting(nn.Module):
 def to_onnx(module: PolicyModule, masked: bool, metadata: dict[str, str]) -> bytes:
     """A model from `states`, and if `masked` from `masks`, to `actions` and `q_values`, for a batch of any size."""
     if not (find_spec("onnx") and find_spec("onnxscript")):
-        raise ValueError("exporting needs onnx and onnxscript. Install them with: pip install 'qsweep[onnx]'")
+        raise ValueError("exporting needs the `onnx` extra. Install it with: pip install onnx onnxscript")
     inputs = {"states": module.example}
     if masked:
         inputs["masks"] = torch.ones(len(module.example), module.architecture.actions, dtype=torch.bool)

@@ -17,6 +17,7 @@ from qsweep.rl.agents.agent import Values
 from qsweep.rl.config import Config
 from qsweep.rl.export import PolicyModule
 from qsweep.rl.games.catalog import make_games, to_frame
+from qsweep.rl.games.frames import as_rgb
 from qsweep.rl.games.interface import GameInfo
 from qsweep.rl.games.translation import Description, Translation
 from qsweep.rl.networks.architecture import Architecture
@@ -166,12 +167,10 @@ class Policy:
     def _frame(self, picture: np.ndarray) -> np.ndarray:
         if picture.dtype == np.uint8 and picture.shape in (self.observed, (*self.observed, 1)):
             return picture.reshape(self.observed).copy()
-        if picture.dtype == np.uint8 and picture.shape[2:] == (3,):
-            return np.array(to_frame(self.config, picture))
-        raise ValueError(
-            f"this policy acts on uint8 frames, in RGB or in grey at {self.observed},"
-            f" not on {picture.dtype} of shape {picture.shape}"
-        )
+        try:
+            return np.array(to_frame(self.config, as_rgb(picture)))
+        except ValueError as error:
+            raise ValueError(f"this policy acts on what the game renders, not on {error}") from None
 
     def _legal(self, observation: Any, mask: Any) -> np.ndarray:
         """(actions,) bool"""

@@ -33,7 +33,8 @@ def quantile_huber(batch: Transitions, online: nn.Module, target: nn.Module, par
     errors = batch.td_errors(online, target)
     levels = (torch.arange(count := errors.shape[1], device=errors.device)[:, None] + 0.5) / count
     losses = F.huber_loss(errors, torch.zeros_like(errors), reduction="none")
-    return (torch.where(errors > 0, 1 - levels, levels) * losses).mean(2).sum(1)
+    weights = 0.5 + (0.5 - levels) * errors.detach().sign()  # `levels` if too low, and `1 - levels` if too high
+    return (weights * losses).sum((1, 2)) / count
 
 
 def loss_function(config: Config) -> Loss:

@@ -4,7 +4,7 @@
 base:
   recipe: modern
   env: CartPole-v1
-  steps: 50_000
+  steps: 30_000
   double: target
   priority_beta: 0.4
   n_step_cut: false

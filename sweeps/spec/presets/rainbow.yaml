@@ -7,7 +7,7 @@
 base:
   recipe: modern
   env: CartPole-v1
-  steps: 50_000
+  steps: 30_000
   double: target
   dueling: true
   priority: 0.5
