@@ -17,6 +17,7 @@ from qsweep.rl.trainers import start
 FILE = Path(__file__).with_name("revision.json")
 STATE = {"model": "DQN", "observation": "state"}
 TARGET = STATE | {"model": "DDQN", "double": "target", "target_update": 5}
+SCALED = {"scale_observations": True, "scale_rewards": True}
 CASES = {
     "twins on components": {"pca_states": 100, "pca_components": 4, "pca_whiten": 0.5},
     "batch norm": {"model": "DDQN-GS"},
@@ -25,6 +26,12 @@ CASES = {
     "adam": TARGET | {"optimizer": "Adam", "dueling": True, "n_step": 3, "lr_anneal": "linear", "env": "Acrobot-v1"},
     "priorities": STATE | {"priority": 0.6, "optimizer": "RMSProp-2015", "max_episode_steps": 12},
     "gymnasium": STATE | {"env": "CartPole-v1", "epsilon_schedule": "linear", "epsilon_decay": 40},
+    "held actions and cut returns": TARGET | {"epsilon_hold": 10, "epsilon_decay": 40, "n_step": 4, "n_step_cut": True},
+    "scaling": STATE | SCALED | {"env": "Acrobot-v1", "update_every": 1, "updates_per_action": 2},
+    "masks and flags": TARGET | SCALED | {"env": "Taxi-v4", "action_masks": True},
+    "soft targets and layer norm": TARGET | {"tau": 0.1, "layer_norm": True, "max_grad_norm": 0.5},
+    "own image": SCALED
+    | {"env": "qsweep.rl.games.registered:qsweep/CartPole-v0", "model": "DQN-GS", "observation": "image"},
 }
 
 
