@@ -9,6 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from qsweep.pca.basis import Basis
 from qsweep.pca.mini import mini_side
+from qsweep.rl.games.frames import as_picture
 
 _KEPT, _DROPPED, _HELD_OUT = "#0072B2", "#999999", "#D55E00"
 
@@ -30,15 +31,21 @@ def _draw_example(figure: SubFigure, basis: Basis, convolutions: int) -> None:
     mini = np.pad(codes, (0, side * side - len(codes))).reshape(side, side)
     frames: dict[str, Any] = {"vmin": 0, "vmax": 1}
     states = _around_zero(basis.state) if basis.mean.min() < 0 or basis.state.min() < 0 else frames
-    height, width = basis.shape
-    panels = {
-        "Original": (basis.picture, {}),
-        f"Processed, {width}x{height}": (basis.frame, {"vmin": 0, "vmax": 255}),
-        "State": (basis.state, states),
-        f"Rebuilt from {len(codes)}": (basis.reconstruct(codes), states),
-        f"Mini, {side}x{side}": (mini, _around_zero(mini)),
-    }
-    for axes, (name, (image, scale)) in zip(figure.subplots(1, 5), panels.items(), strict=True):
+    height, width = basis.shape[-2:]
+    rebuilt = basis.reconstruct(codes)
+    panels: dict[str, Any]
+    if len(basis.shape) == 3:  # the game's own observation, which is the state as it is
+        panels = {f"Observation, {len(basis.state)}x{height}x{width}": (as_picture(basis.state), {})}
+        rebuilt, states = as_picture(rebuilt.clip(basis.state.min(), basis.state.max())), {}
+    else:
+        panels = {
+            "Original": (basis.picture, {}),
+            f"Processed, {width}x{height}": (basis.frame, {"vmin": 0, "vmax": 255}),
+            "State": (basis.state, states),
+        }
+    panels[f"Rebuilt from {len(codes)}"] = rebuilt, states
+    panels[f"Mini, {side}x{side}"] = mini, _around_zero(mini)
+    for axes, (name, (image, scale)) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         axes.imshow(image, cmap="gray", **scale)
         axes.set(xticks=[], yticks=[], box_aspect=1)
         axes.set_title(name, fontsize="medium")

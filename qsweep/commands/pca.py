@@ -28,13 +28,13 @@ def pca(
     from qsweep.sweeps.spec.schema import load_spec
     from qsweep.sweeps.spec.user_code import use_code
 
-    spec = load_spec({"name": "pca", "base": {"env": env}}, overrides or [])
+    spec = load_spec({"name": "pca", "base": {"env": env, "model": "DDQN-PCA"}}, overrides or [])
     if spec.space:
         raise ValueError(f"pca fits one basis: give {next(iter(spec.space))} one value")
     use_code(spec.code_folder, spec.modules)
     config = spec.config({})
     if not config.kind.uses_pca:
-        raise ValueError(f"model {config.model} has no PCA basis. Use a PCA model, with observation pixels or frames")
+        raise ValueError(f"model {config.model} has no PCA basis. Use a PCA model, with an observation of images")
     out = out or Path(f"pca-{re.sub(r'[^A-Za-z0-9.-]+', '-', config.env)}.png")
     if out.suffix.lower() not in _FORMATS or out.is_dir():
         raise ValueError(f"--out {out} must be a file that ends in {', '.join(_FORMATS)}")
@@ -52,5 +52,6 @@ def pca(
     for share in _SHARES:
         print(f"{share:8.1%}  {min(int(running.searchsorted(share)) + 1, len(running)):10,}")
     print(f"\n{len(basis.components):,} components keep {basis.kept:.1%}, and {basis.held_out:.1%} in other episodes.")
-    write_output(out, saved(pca_figure(basis, config.env, len(config.channels)), out.suffix.lower()[1:]))
+    convolutions = 3 if config.channels == "auto" else len(config.channels)
+    write_output(out, saved(pca_figure(basis, config.env, convolutions), out.suffix.lower()[1:]))
     print(f"Figure: {out}")

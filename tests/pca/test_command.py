@@ -39,9 +39,10 @@ def test_the_figure_shows_each_stage_from_a_stored_basis():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["Pendulum-v1"], "Discrete"),
+        (["Pendulum-v1"], "actions that can be counted"),
         (["cartpole", "pca_variance=0.9,0.99"], "give pca_variance one value"),
-        (["cartpole", "observation=state"], "has no PCA basis"),
+        (["cartpole", "recipe=paper", "observation=state"], "has no PCA basis"),
+        (["cartpole", "model=DQN-GS"], "has no PCA basis"),
         (["cartpole", "pca_varience=0.9"], "pca_variance"),
         (["cartpole", "--out", "spec.yaml"], "must be a file that ends in .png"),
     ],
@@ -49,3 +50,35 @@ def test_the_figure_shows_each_stage_from_a_stored_basis():
 def test_refusals(arguments, message):
     with pytest.raises(ValueError, match=message):
         CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+LAMPS = """
+import gymnasium as gym
+import numpy as np
+
+class Lamps(gym.Env):
+    observation_space = gym.spaces.Box(0, 1, (4, 12, 10), np.float32)
+    action_space = gym.spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        image = np.zeros((4, 12, 10), np.float32)
+        image[:, self.np_random.integers(12)] = 1
+        return image, 1.0, False, False, {}
+
+gym.register("Lamps-v0", Lamps, max_episode_steps=20)
+"""
+
+
+@pytest.mark.parametrize(
+    ("env", "title"), [("cartpole", "Processed, 80x80"), ("lamps:Lamps-v0", "Observation, 4x12x10")]
+)
+def test_the_modern_recipe_with_frames_or_the_games_own_image(tmp_path, monkeypatch, env, title):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "lamps.py").write_text(LAMPS)
+    arguments = [env, "recipe=modern", "pca_states=100", "pca_components=8", "--out", "a.svg"]
+    CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert title in (tmp_path / "a.svg").read_text()
