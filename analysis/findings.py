@@ -10,6 +10,8 @@ from qsweep.analysis.statistics import LEVEL
 from qsweep.analysis.study import Study
 from qsweep.analysis.values import is_number, listed, show
 from qsweep.rl.config import Config
+from qsweep.sweeps.search.ranking import confirmation_remark
+from qsweep.sweeps.search.state import Tier
 from qsweep.sweeps.wording import counted
 
 EDGE = 0.1
@@ -20,7 +22,7 @@ def certainty(ranking: list[Entry]) -> str:
     best = ranking[0]
     if best.tier:
         return f"Not at all: no configuration has finished on all its seeds. This one is {best.status}."
-    rivals = [entry for entry in ranking[1:] if entry.tier == 0]
+    rivals = [entry for entry in ranking[1:] if entry.tier == Tier.FINISHED]
     fresh = [entry for entry in rivals if entry.is_confirmed]
     kind = "configuration" if len(rivals) == len(ranking) - 1 else "finished configuration"
     said = []
@@ -41,7 +43,9 @@ def certainty(ranking: list[Entry]) -> str:
         said.append("It was chosen for this score, so expect less on fresh seeds.")
     if best.status != "finished":
         said.append(f"Mind its status: {best.status}.")
-    if waiting := sum(entry.tier == 1 for entry in ranking):
+    if remark := confirmation_remark(ranking):
+        said.append(remark)
+    if waiting := sum(entry.tier == Tier.UNFINISHED for entry in ranking):
         said.append(f"Yet to finish: {counted(waiting, 'configuration')}.")
     return " ".join(said)
 
@@ -144,7 +148,7 @@ def compromise(study: Study) -> Compromise | None:
     shared: dict[tuple[Any, ...], dict[str, Entry]] = defaultdict(dict)
     for env, ranking in rankings.items():
         for entry in ranking:
-            if entry.tier == 0:
+            if entry.tier == Tier.FINISHED:
                 shared[tuple(entry.settings[name] for name in names)][env] = entry
 
     def place(values: tuple[Any, ...]) -> tuple[float, float]:

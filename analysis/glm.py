@@ -14,7 +14,7 @@ from qsweep.analysis.ranking import counted_score, lowest
 from qsweep.analysis.runs import Run
 from qsweep.analysis.study import Study
 from qsweep.analysis.values import known_name, listed
-from qsweep.sweeps.search.state import CUT
+from qsweep.sweeps.search.state import CUT, Tier
 from qsweep.sweeps.wording import counted
 
 _COLUMNS = [
@@ -48,7 +48,7 @@ def _model(study: Study, runs: list[Run], chosen: list[str], interactions: bool)
     runs, budget, remarks = _comparable(study, [run for run in runs if run.phase != "confirm" and run.learns])
     floor = lowest(runs)
     scores = {run: score for run in runs if (score := counted_score(run, floor)) is not None}
-    if lost := Counter(run.status for run in scores if run.tier == 3):
+    if lost := Counter(run.status for run in scores if run.tier == Tier.LOST):
         kinds = listed(f"{count:,} {status}" for status, count in lost.items())
         remarks.append(f"Counted at the lowest score, {score_text(floor or 0)}: {kinds}.")
     if unscored := len(runs) - len(scores):
@@ -88,7 +88,7 @@ def _comparable(study: Study, runs: list[Run]) -> tuple[list[Run], int | None, l
     if broken := [run for run in runs if run.status in ("failed", "unreadable")]:
         remarks.append(f"Left out, having failed or being unreadable: {counted(len(broken), 'run')}.")
         runs = [run for run in runs if run.status not in ("failed", "unreadable")]
-    if aborted := sum(run.status == "unfinished" and run.tier == 0 for run in runs):
+    if aborted := sum(run.status == "unfinished" and run.tier == Tier.FINISHED for run in runs):
         remarks.append(f"Included as in the paper, though they ended early: {counted(aborted, 'run')}.")
 
     # Under ASHA, the other seeds of a diverged trial stop wherever it did. That is no rung: they share its fate.
@@ -96,15 +96,20 @@ def _comparable(study: Study, runs: list[Run]) -> tuple[list[Run], int | None, l
     runs = [replace(run, status="diverged") if run.status in CUT and run.trial in diverged else run for run in runs]
     if cut := [run.position for run in runs if run.status in CUT]:
         budget, why = min(cut), "before any was pruned: the survivors alone would be a selected sample"
-    elif any(run.tier == 0 for run in runs) or not any(run.tier == 1 and run.summary for run in runs):
-        if waiting := sum(run.tier == 1 for run in runs):
+    elif any(run.tier == Tier.FINISHED for run in runs) or not any(
+        run.tier == Tier.UNFINISHED and run.summary for run in runs
+    ):
+        if waiting := sum(run.tier == Tier.UNFINISHED for run in runs):
             remarks.append(f"Left out, being unfinished: {counted(waiting, 'run')}.")
-        return [run for run in runs if run.tier != 1], None, remarks
+        return [run for run in runs if run.tier != Tier.UNFINISHED], None, remarks
     else:
-        budget, why = min(run.position for run in runs if run.tier == 1 and run.summary), "as none has finished"
+        budget, why = (
+            min(run.position for run in runs if run.tier == Tier.UNFINISHED and run.summary),
+            "as none has finished",
+        )
 
     remarks.append(f"Runs are compared after {budget:,} {study.unit}, {why}.")
-    reached = [run for run in runs if run.position >= budget or run.tier != 1]
+    reached = [run for run in runs if run.position >= budget or run.tier != Tier.UNFINISHED]
     if behind := len(runs) - len(reached):
         remarks.append(f"Left out, not being that far yet: {counted(behind, 'run')}.")
     reached = study.scored(reached, budget)

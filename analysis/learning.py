@@ -8,6 +8,7 @@ from qsweep.analysis.ranking import Entry
 from qsweep.analysis.runs import Run, readable_logs
 from qsweep.analysis.study import Study
 from qsweep.sweeps.search.objective import second_half
+from qsweep.sweeps.search.state import Tier
 
 SHARE_OF_BEST_GAIN = 0.2
 _EARLY_EPISODES = 10
@@ -37,8 +38,10 @@ def learning(study: Study, env: str) -> Learning | None:
     """
     if study.unit == "iterations":
         return None
-    late = {entry: _late(entry) for entry in study.rankings[env] if entry.runs[0].learns and entry.tier != 1}
-    known = {entry: level for entry, level in late.items() if level is not None and entry.tier != 3}
+    late = {
+        entry: _late(entry) for entry in study.rankings[env] if entry.runs[0].learns and entry.tier != Tier.UNFINISHED
+    }
+    known = {entry: level for entry, level in late.items() if level is not None and entry.tier != Tier.LOST}
     untrained, source = _untrained(study.by_env[env])
     if not known or len(untrained) < 2:
         return None

@@ -6,6 +6,7 @@ from qsweep.analysis.copies import originals
 from qsweep.analysis.ranking import Entry
 from qsweep.analysis.runs import Run
 from qsweep.analysis.statistics import ties, without_seed_effects
+from qsweep.sweeps.search.state import Tier
 
 
 class _Comparison:
@@ -27,7 +28,7 @@ class _Comparison:
 
 def _comparisons(ranking: list[Entry]) -> Iterator[_Comparison]:
     """Like is compared with like: confirmed scores where both rows have them, and otherwise tuning scores."""
-    finished = [entry for entry in ranking if entry.tier == 0]
+    finished = [entry for entry in ranking if entry.tier == Tier.FINISHED]
     for fresh in (True, False):
         others = [entry for entry in finished[1:] if (entry.is_confirmed and finished[0].is_confirmed) == fresh]
         if others:

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from qsweep.analysis.pruning import Cuts, Replay, was_cut
 from qsweep.analysis.report.style import BEST, BLUE, GREY, blank, log_axis
+from qsweep.sweeps.search.state import Tier
 
 
 def cuts_figure(cuts: Cuts, unit: str) -> Figure:
@@ -18,7 +19,7 @@ def cuts_figure(cuts: Cuts, unit: str) -> Figure:
         ("best", BEST, "o"): [],
     }
     for entry, scores in cuts.scores.items():
-        if entry.tier == 0:
+        if entry.tier == Tier.FINISHED:
             scores = scores | {entry.position: entry.mean}
         if path := [(at, score) for at, score in scores.items() if score is not None and math.isfinite(score)]:
             list(paths.values())[0 if was_cut(entry) else 2 if entry.rank == 1 else 1].append(path)
@@ -27,7 +28,9 @@ def cuts_figure(cuts: Cuts, unit: str) -> Figure:
             axes.add_collection(LineCollection(own, colors=colour, linewidths=2 if name == "best" else 0.9, alpha=0.8))
             axes.plot(*zip(*(path[-1] for path in own), strict=True), marker, color=colour, markersize=5, label=name)
     log_axis(axes, "x")
-    ticks = sorted({rung.position for rung in cuts.rungs} | {e.position for e in cuts.scores if e.tier == 0})
+    ticks = sorted(
+        {rung.position for rung in cuts.rungs} | {e.position for e in cuts.scores if e.tier == Tier.FINISHED}
+    )
     axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
     axes.minorticks_off()
     axes.set(xlabel=unit, ylabel="score so far")
@@ -39,7 +42,7 @@ def cuts_figure(cuts: Cuts, unit: str) -> Figure:
 
 def replay_figure(replay: Replay, unit: str) -> Figure:
     figure = blank(2.6)
-    finished = [entry for entry in replay.scores if entry.tier == 0 and entry.mean is not None]
+    finished = [entry for entry in replay.scores if entry.tier == Tier.FINISHED and entry.mean is not None]
     best = max(finished, key=lambda entry: entry.scores.mean())
     panels = figure.subplots(1, len(replay.outcomes), sharey=True)
     for axes, outcome in zip(panels, replay.outcomes, strict=True):

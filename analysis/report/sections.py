@@ -69,7 +69,7 @@ class Section:
     def rows(self) -> list[Row]:
         """The ranking. Its first rows carry a small plot of their scores, on one scale."""
         rows = [
-            entry_row(entry) | {"settings": entry.settings, "position": min(run.position for run in entry.runs)}
+            entry_row(entry) | {"settings": entry.settings, "position": entry.position}
             for entry in self.ranking[:MOST_ROWS]
         ]
         shown = [_shown(entry) for entry in self.ranking[:TOP]]

@@ -44,6 +44,14 @@ def test_a_replay_that_never_fills_adds_no_evidence(tmp_path, sizes):
         assert "replay_size made no difference" in notes
 
 
+def test_runs_that_play_the_same_episodes_are_copies_though_their_losses_differ_a_little(sweep):
+    writer = sweep()
+    for lr in (1, 2):
+        for folder in writer.seeds({"lr": lr}, [10, 20, 30]):
+            record(folder, metrics={"loss": 0.1 + lr * 1e-7})
+    assert "3 runs are copies" in said(writer.path)
+
+
 def test_equal_scores_from_other_episodes_are_no_copies(sweep):
     writer = sweep()
     for lr, seed in itertools.product(range(3), range(3)):

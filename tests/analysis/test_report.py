@@ -1,4 +1,5 @@
 import base64
+import itertools
 import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
@@ -64,6 +65,41 @@ def test_the_report_of_a_real_sweep(tmp_path, command):
     files = list((tmp_path / "new/r-figures").iterdir())
     assert len(files) == len(page.figures) == 6
     assert all(file.read_bytes().startswith(b"%PDF") for file in files)
+
+
+def test_a_sweep_in_steps_is_reported_in_steps_with_what_made_it(tmp_path):
+    base = {"recipe": "modern", "env": "CartPole-v1", "steps": 900}
+    spec = {"base": base, "space": {"lr": [0.001, 0.002, 0.003, 0.004]}, "seeds": 2, "scheduler": {"grace": 300}}
+    run_in_process(load_spec(spec), str(tmp_path / "steps"), quiet=True)
+    results = load(tmp_path / "steps")
+    page = Page(results.report(tmp_path / "r.html"))
+    story, _, repeat = page.text.partition("Save this as")
+    assert "update" not in story + " ".join(page.figures.values())
+    assert "steps" in page.figures["Learning curves on CartPole-v1"]
+    assert "compared after 300 steps" in story
+    assert "pruned at 300" in story
+    assert f"learner revision {results.study().runs[0].provenance['revision']} " in repeat
+    assert f"numpy {np.__version__}" in repeat
+
+
+def test_runs_that_only_report_scores(sweep, tmp_path):
+    writer, rng = sweep(objective={"measure": "evaluation"}), np.random.default_rng(0)
+    for alpha, seed in itertools.product((0.1, 0.5, 0.9), range(3)):
+        settings = {"trainer": "mine:train", "model": None, "params.alpha": alpha}
+        writer.run(settings, [], seed, tests=np.linspace(0, 100 * alpha, 5) + rng.normal())
+    page = Page(load(writer.path).report(tmp_path / "r.html"))
+    assert "params.alpha explains 100%" in page.text
+    assert "Reported score" in page.figures["Learning curves on CartPole-v0"]
+    assert "params.alpha=0.5" in page.figures["A small curve for each setting on CartPole-v0"]
+    assert not any(words in page.text for words in ("Learned at all", "rolling mean", "Sprague's Table"))
+
+
+def test_a_finalist_that_fails_on_fresh_seeds_is_mentioned_in_the_answer(sweep, tmp_path):
+    writer = sweep()
+    writer.seeds({"lr": 0.1}, [8, 9])
+    writer.seeds({"lr": 0.1}, [0], first=10_000, status="failed")
+    writer.seeds({"lr": 0.2}, [2, 1])
+    assert "No configuration was confirmed" in Page(load(writer.path).report(tmp_path / "r.html")).text
 
 
 def test_names_stay_text_in_the_page_its_figures_and_their_file_names(sweep, tmp_path):
