@@ -10,7 +10,7 @@ from qsweep.analysis.statistics import LEVEL
 from qsweep.analysis.study import Study
 from qsweep.analysis.values import is_number, listed, show
 from qsweep.rl.config import Config
-from qsweep.sweeps.search.ranking import confirmation_remark
+from qsweep.sweeps.search.ranking import can_win, confirmation_remark
 from qsweep.sweeps.search.state import Tier
 from qsweep.sweeps.wording import counted
 
@@ -22,6 +22,9 @@ def certainty(ranking: list[Entry]) -> str:
     best = ranking[0]
     if best.tier:
         return f"Not at all: no configuration has finished on all its seeds. This one is {best.status}."
+    remark = confirmation_remark(ranking)
+    if not can_win(best):
+        return f"Not at all: there is no winner. {remark}"
     rivals = [entry for entry in ranking[1:] if entry.tier == Tier.FINISHED]
     fresh = [entry for entry in rivals if entry.is_confirmed]
     kind = "configuration" if len(rivals) == len(ranking) - 1 else "finished configuration"
@@ -43,7 +46,7 @@ def certainty(ranking: list[Entry]) -> str:
         said.append("It was chosen for this score, so expect less on fresh seeds.")
     if best.status != "finished":
         said.append(f"Mind its status: {best.status}.")
-    if remark := confirmation_remark(ranking):
+    if remark:
         said.append(remark)
     if waiting := sum(entry.tier == Tier.UNFINISHED for entry in ranking):
         said.append(f"Yet to finish: {counted(waiting, 'configuration')}.")
@@ -74,18 +77,17 @@ def influence(model: Model) -> dict[str, float]:
 def what_matters(model: Model, unit: str) -> str:
     if not model.fit.effects:
         return next(remark for remark in model.fit.remarks if remark.startswith("No fit"))
-    inert = f" No difference at all: {', '.join(model.fit.inert)}." if model.fit.inert else ""
+    end = f" No difference at all: {', '.join(model.fit.inert)}." if model.fit.inert else ""
+    if model.budget:
+        end += f" This is after {model.budget:,} {unit}, which all reached."
     if not (clear := influence(model)):
-        return f"No setting has an effect that stands out from the noise.{inert}"
+        return f"No setting has an effect that stands out from the noise.{end}"
     (first, share), *others = clear.items()
     said = f"{first} explains {_percent(share)} of the variance"
     said += f", then {listed(f'{name} ({_percent(share)})' for name, share in others)}." if others else "."
     if rest := [name for name in model.fit.shares if name not in clear and name not in model.fit.inert]:
         said += f" No clear effect: {', '.join(rest)}."
-    said += inert
-    if model.budget:
-        said += f" This is after {model.budget:,} {unit}, which all reached."
-    return said
+    return said + end
 
 
 def _percent(share: float) -> str:
@@ -148,7 +150,7 @@ def compromise(study: Study) -> Compromise | None:
     shared: dict[tuple[Any, ...], dict[str, Entry]] = defaultdict(dict)
     for env, ranking in rankings.items():
         for entry in ranking:
-            if entry.tier == Tier.FINISHED:
+            if can_win(entry):
                 shared[tuple(entry.settings[name] for name in names)][env] = entry
 
     def place(values: tuple[Any, ...]) -> tuple[float, float]:

@@ -24,6 +24,7 @@ from qsweep.analysis.study import Study
 from qsweep.analysis.tables import entry_row, run_row
 from qsweep.analysis.values import describe
 from qsweep.pca.basis import Basis
+from qsweep.sweeps.search.ranking import can_win
 from qsweep.sweeps.store.directory import basis_file
 
 TOP = 15
@@ -36,6 +37,7 @@ class Section:
         self.study, self.env, self.model = study, env, model
         self.ranking = study.rankings[env]
         self.best = self.ranking[0]
+        self.has_winner = can_win(self.best)
         self.problems: list[str] = []
         self.certainty = findings.certainty(self.ranking)
         self.matters = findings.what_matters(model, study.unit)

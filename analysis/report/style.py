@@ -55,6 +55,7 @@ def short(number: float) -> str:
 
 def count_axis(axes: Axes, unit: str) -> None:
     axes.set_xlabel(unit)
+    axes.set_xlim(left=0)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda number, _: short(number)))
 

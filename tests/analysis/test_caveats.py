@@ -69,13 +69,13 @@ def test_runs_that_all_fail_alike_are_copies_only_if_they_learnt_alike(sweep, sa
 
 
 def test_a_real_run_whose_q_values_blow_up_is_named(tmp_path):
-    spec = {"base": FROM_STATE | {"updates": 1500}, "space": {"lr": [0.0001, 0.05]}}
+    spec = {"base": FROM_STATE | {"updates": 1500}, "space": {"lr": [0.0001, 0.05]}, "seeds": 3}
     run_in_process(load_spec(spec), str(tmp_path / "sweep"), quiet=True)
     results = load(tmp_path / "sweep")
     assert set(results.runs["status"]) == {"finished"}
     for text in (results.text(), results.report(tmp_path / "r.html").read_text()):
         text = " ".join(text.split())
-        assert "Q-values grew far beyond what the rewards allow, which keeps a run from learning, in 1 run" in text
+        assert "Q-values grew far beyond what the rewards allow, which keeps a run from learning, in 3 runs" in text
         assert "With lr=0.05 they reached" in text
 
 
@@ -94,10 +94,10 @@ def test_q_values_are_named_only_if_far_beyond_a_known_limit(sweep, q, limit, na
 def test_unequal_amounts_of_data_are_pointed_out(sweep, tmp_path, steps):
     writer = sweep()
     for place, (lr, every) in enumerate(itertools.product((1, 2), (4, 8))):
-        for folder in writer.seeds({"lr": lr, "train_every": every}, [place, 9 - place**2]):
+        for folder in writer.seeds({"lr": lr, "update_every": every}, [place, 9 - place**2]):
             record(folder, steps=4000 if every == 4 else steps)
-    record(writer.run({"lr": 3, "train_every": 4}, [1], status="running", updates=10), steps=40)
+    record(writer.run({"lr": 3, "update_every": 4}, [1], status="running", updates=10), steps=40)
     results = load(writer.path)
     for text in (said(writer.path), results.report(tmp_path / "r.html").read_text()):
-        assert ("from 4,000 to 8,000 steps, depending on train_every." in text) == (steps == 8000)
+        assert ("from 4,000 to 8,000 steps, depending on update_every." in text) == (steps == 8000)
     assert any("amounts of data" in note for note in results.glm().attrs["notes"]) == (steps == 8000)

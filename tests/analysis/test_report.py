@@ -98,8 +98,12 @@ def test_a_finalist_that_fails_on_fresh_seeds_is_mentioned_in_the_answer(sweep, 
     writer = sweep()
     writer.seeds({"lr": 0.1}, [8, 9])
     writer.seeds({"lr": 0.1}, [0], first=10_000, status="failed")
+    text = Page(load(writer.path).report(tmp_path / "r.html")).text
+    assert "there is no winner. 1 finalist diverged, failed" in text
     writer.seeds({"lr": 0.2}, [2, 1])
-    assert "No configuration was confirmed" in Page(load(writer.path).report(tmp_path / "r.html")).text
+    text = Page(load(writer.path).report(tmp_path / "r.html")).text
+    assert "Best setting lr 0.2" in text
+    assert "No configuration was confirmed" in text
 
 
 def test_names_stay_text_in_the_page_its_figures_and_their_file_names(sweep, tmp_path):
