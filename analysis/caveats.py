@@ -74,11 +74,16 @@ def _size(number: float) -> str:
 
 def unequal_data(study: Study, runs: Sequence[Run]) -> list[str]:
     """Whether configurations that finished, or that were cut at one rung, took different numbers of actions."""
-    stages: dict[int, dict[tuple[object, ...], list[int]]] = defaultdict(lambda: defaultdict(list))
+    stages: dict[int, dict[Run, int]] = defaultdict(dict)
     for run in runs:
         if run.steps and (run.status == "finished" or run.status in CUT):
-            stages[run.position if run.status in CUT else 0][tuple(study.varied(run).values())].append(run.steps)
-    for rung, arms in sorted(stages.items()):
+            stages[run.position if run.status in CUT else 0][run] = run.steps
+    for rung, taken in sorted(stages.items()):
+        if max(taken.values()) <= DATA_RATIO * min(taken.values()):
+            continue
+        arms = defaultdict(list)
+        for run, count in taken.items():
+            arms[tuple(study.varied(run).values())].append(count)
         steps = {values: fmean(own) for values, own in arms.items()}
         least, most = min(steps.values()), max(steps.values())
         if most > DATA_RATIO * least:

@@ -12,6 +12,8 @@ def originals(runs: Sequence[Run]) -> dict[Run, Run]:
     Episodes that another seed played too prove nothing: on MountainCar, every run that fails logs the same ones. Such
     runs are copies only if their losses and Q-values agree as well.
     """
+    if len({run.digest for run in runs}) == len(runs):  # the usual case
+        return dict(zip(runs, runs, strict=True))
     seeds = defaultdict(set)
     for run in runs:
         seeds[run.digest].add(run.seed)
