@@ -4,6 +4,7 @@ import ipaddress
 import json
 import re
 import shutil
+import signal
 import urllib.parse
 import urllib.request
 from pathlib import Path
@@ -63,7 +64,7 @@ def test_a_default_run_stays_on_loopback_repeats_exactly_and_keeps_others_out(ti
         addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', "\n".join(calls)))
         assert addresses and all(map(is_loopback, addresses)), addresses
 
-    assert all(re.match(r"tiny: |\d+%, |$", line) for line in run.stderr.splitlines()), run.stderr
+    assert all(re.match(r"tiny: |Trains |\d+%, |$", line) for line in run.stderr.splitlines()), run.stderr
     assert run.stdout.count("finished") == 3
     run_in_process(spec, tmp_path / "again", quiet=True)
     assert results(out) == results(tmp_path / "again")
@@ -83,9 +84,10 @@ def test_a_trial_that_raises_is_recorded_while_the_others_go_on(tiny, tmp_path, 
     (tmp_path / "specs" / "tiny.yaml").write_text(spec.model_dump_json())
     run = qsweep("run", "specs/tiny.yaml", "--out", "out")
     assert run.wait() == 1
-    assert "3 trials failed" in run.stderr and "RuntimeError: the pole [bold]snapped (fragile.py" in run.stderr
+    assert "3 trials failed" in run.stderr 
+    assert re.search(r"fragile.py, line \d+: RuntimeError: the pole \[bold\]snapped", run.stderr)
     status = describe_sweep(str(tmp_path / "out"))
-    assert "finished, with failures" in status and "3 failed" in status and status.count("snapped") == 3
+    assert "finished, with failures" in status and "3 failed" in status and len(re.findall("failed: .*snapped", status)) == 3
     assert "on fresh seeds" in status
     for trial in Directory(tmp_path / "out").trials():
         assert (trial.runs[0]["status"] == "failed") == (trial.settings["env_kwargs"]["lasts"] > 0)
@@ -122,3 +124,17 @@ def test_the_board_lists_every_varied_setting_and_listens_on_loopback(tiny, tmp_
     assert listening and all(map(is_loopback, listening))
     board.interrupt()
     assert board.wait() == 0
+
+
+@pytest.mark.parametrize("command", ["train", "run"])
+def test_a_hangup_saves_as_sigterm_does(tiny, tmp_path, qsweep, command):
+    spec = tiny(base={"updates": 10**8}, seeds=1)
+    (tmp_path / "tiny.yaml").write_text(spec.model_dump_json())
+    settings = [f"{name}={json.dumps(value)}" for name, value in spec.base.items()]
+    run = qsweep(command, *(settings if command == "train" else ["tiny.yaml"]), "--out", "out")
+    run.until(lambda: list(tmp_path.rglob("episodes.csv")))
+    run.process.send_signal(signal.SIGHUP)
+    assert run.wait() == 128 + signal.SIGHUP
+    [record] = Directory(tmp_path / "out").trials()[0].runs.values()
+    [saved] = tmp_path.rglob("*.zip")
+    assert (record["status"], record["updates"]) == ("pending", int(saved.name.partition("-")[0]))
