@@ -31,7 +31,7 @@ def scored(runs: Sequence[Run], measure: str, window: str | None = None, until: 
         elif run.status != "unreadable":
             read = read.counted(until)
             run.summary = summarise(window or (measure if run.learns else "all"), read)
-            run.digest = _digest(read, run.metrics if until == math.inf else None) if run.summary else None
+            run.digest = _digest(read) if run.summary else None
             if run.summary is None and run.position <= until and run.tier == Tier.FINISHED:
                 run.status = "empty"
         copies.append(run)
@@ -70,9 +70,8 @@ def summarise(measure: str, read: Logs) -> Summary | None:
     return Summary(mean, *numbers) if all(map(math.isfinite, numbers)) else None
 
 
-def _digest(read: Logs, metrics: dict[str, float | None] | None) -> int:
-    """Different agents can play alike, as when none ever reaches a goal. Their losses then tell them apart."""
-    digest = zlib.crc32(repr(metrics and metrics.get("loss")).encode())
+def _digest(read: Logs) -> int:
+    digest = 0
     for log in (read.episodes, read.evaluations):
         digest = zlib.crc32(np.ascontiguousarray(log[:, 1]).data, digest)
     return digest

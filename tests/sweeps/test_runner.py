@@ -84,10 +84,14 @@ def test_a_trial_that_raises_is_recorded_while_the_others_go_on(tiny, tmp_path, 
     (tmp_path / "specs" / "tiny.yaml").write_text(spec.model_dump_json())
     run = qsweep("run", "specs/tiny.yaml", "--out", "out")
     assert run.wait() == 1
-    assert "3 trials failed" in run.stderr 
+    assert "3 trials failed" in run.stderr
     assert re.search(r"fragile.py, line \d+: RuntimeError: the pole \[bold\]snapped", run.stderr)
     status = describe_sweep(str(tmp_path / "out"))
-    assert "finished, with failures" in status and "3 failed" in status and len(re.findall("failed: .*snapped", status)) == 3
+    assert (
+        "finished, with failures" in status
+        and "3 failed" in status
+        and len(re.findall("failed: .*snapped", status)) == 3
+    )
     assert "on fresh seeds" in status
     for trial in Directory(tmp_path / "out").trials():
         assert (trial.runs[0]["status"] == "failed") == (trial.settings["env_kwargs"]["lasts"] > 0)

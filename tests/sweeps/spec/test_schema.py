@@ -190,7 +190,7 @@ def test_an_evaluation_objective_turns_test_phases_on():
     [config] = grid(load_spec(written))
     assert (config.eval_every, config.eval_epsilon, config.eval_episodes) == (500, 0, 7)
     assert grid(load_spec(written, ["scheduler.grace=300"]))[0].eval_every == 300
-    assert grid(load_spec(written, ["objective=auc"]))[0].eval_every == 0
+    assert grid(load_spec(written, ["objective=auc", "recipe=paper"]))[0].eval_every == 0
     with pytest.raises(ValueError, match="before the first rung"):
         grid(load_spec(written, ["scheduler.grace=300", "objective.every=400"]))
 

@@ -1,9 +1,12 @@
 import collections
+import functools
 import itertools
 
 import pytest
 
+from qsweep.rl import recipes
 from qsweep.rl.config import Config
+from qsweep.sweeps.runner import run_in_process
 from qsweep.sweeps.spec.schema import load_spec
 from qsweep.sweeps.spec.space import config_id, grid, random_points
 
@@ -22,12 +25,27 @@ def test_an_id_survives_a_new_setting():
 
 
 def test_ids_do_not_change_between_releases():
-    assert config_id(Config(model="DQN-PCA", layers="64-32", lr=3e-4)) == "pxbfo3rhdc"
+    assert config_id(Config(recipe="paper", model="DQN-PCA", layers="64-32", lr=3e-4)) == "pxbfo3rhdc"
+
+
+def test_an_id_follows_the_values_and_not_which_of_them_are_the_defaults(monkeypatch, tmp_path):
+    before, modern, spec = Config(steps=200), recipes.RECIPES["modern"], load_spec({"base": {"steps": 200}, "seeds": 1})
+    run_in_process(spec, tmp_path, quiet=True)
+    changed = modern._replace(
+        defaults=lambda config: (
+            modern.defaults(config) | {"gamma": config.gamma if "gamma" in config.model_fields_set else 0.5}
+        )
+    )
+    monkeypatch.setitem(recipes.RECIPES, "modern", changed)
+    assert config_id(Config(steps=200, gamma=before.gamma)) == config_id(before) != config_id(Config(steps=200))
+    with pytest.raises(ValueError, match=f"there, gamma is {before.gamma}"):
+        run_in_process(spec, tmp_path, quiet=True)
 
 
 def test_an_id_ignores_spelling_and_an_unswept_device():
-    plain = config_id(Config(env_kwargs={"a": 1, "b": 2}, gamma=1.0))
-    assert config_id(Config(env="cartpole", env_kwargs={"b": 2, "a": 1}, gamma=1, lr=0.001, device="cuda")) == plain
+    paper = functools.partial(Config, recipe="paper")
+    plain = config_id(paper(env_kwargs={"a": 1, "b": 2}, gamma=1.0))
+    assert config_id(paper(env="cartpole", env_kwargs={"b": 2, "a": 1}, gamma=1, lr=0.001, device="cuda")) == plain
     assert config_id(Config(device="cuda"), ["device"]) != config_id(Config(), ["device"]) == config_id(Config())
 
 
