@@ -1,7 +1,10 @@
 """A policy as one torch module, with its PCA and its scaling inside, and that module in ONNX."""
 
+import io
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
 from importlib.util import find_spec
 
 import numpy as np
@@ -10,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from qsweep.pca.basis import Basis
-from qsweep.rl.imports import blaming
+from qsweep.rl.imports import blame
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.networks.modules import mean_q, network_input
 from qsweep.rl.replay.scaling import ObservationScaler
@@ -91,6 +94,18 @@ class _Acting(nn.Module):
         return self.policy.own_actions[q.argmax(1)], q
 
 
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter lists libraries that it could also have served, and prints whole graphs when it fails."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(before)
+
+
 def to_onnx(module: PolicyModule, masked: bool, metadata: dict[str, str]) -> bytes:
     """A model from `states`, and if `masked` from `masks`, to `actions` and `q_values`, for a batch of any size."""
     if not (find_spec("onnx") and find_spec("onnxscript")):
@@ -99,17 +114,22 @@ def to_onnx(module: PolicyModule, masked: bool, metadata: dict[str, str]) -> byt
     if masked:
         inputs["masks"] = torch.ones(len(module.example), module.architecture.actions, dtype=torch.bool)
     batch = torch.export.Dim("batch")
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the libraries that it could also have served
-    with blaming("the network cannot be exported"), warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            _Acting(module).eval(),
-            tuple(inputs.values()),
-            input_names=list(inputs),
-            output_names=["actions", "q_values"],
-            dynamic_shapes=[{0: batch} for _ in inputs],
-            verbose=False,
-        )
+    try:
+        with _quiet():
+            program = torch.onnx.export(
+                _Acting(module).eval(),
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=["actions", "q_values"],
+                dynamic_shapes=[{0: batch} for _ in inputs],
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(blame(error.__cause__ or error, "the network cannot be exported")).partition("\n")[0]
+        raise ValueError(f"{cause:.400}. It must suit torch.export, which allows no `if` on a tensor") from error
     assert program is not None
+    if (shape := program.model.graph.inputs[0].shape) is None or shape.is_static():
+        raise ValueError("the network would be exported for one size of batch only. Write x.shape[0], not len(x)")
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
     program.model.metadata_props.update(metadata)

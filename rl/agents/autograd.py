@@ -64,8 +64,8 @@ class TorchAgent(StackedAgent):
         for network, modules in enumerate(self.modules):
             for module, row in zip(modules, weights[network], strict=True):
                 self.layout.bind(module.to(config.device), row)
-                if network:
-                    module.requires_grad_(False)
+                for parameter in module.parameters() if network else ():
+                    parameter.requires_grad_(False)
 
         seeds = range(len(randoms))
         self._parameters = [[module.get_parameter(name) for name in self.layout.shapes] for module in self.modules[0]]
@@ -73,6 +73,7 @@ class TorchAgent(StackedAgent):
             [found[name] for name in self.layout.shapes] for found in map(self.layout.views, self.gradients)
         ]
         self._has_buffers = not self.layout.built_in and any(True for _ in self.modules[0][0].buffers())
+        self._first_shapes = {(name, tensor.shape) for name, tensor in self._outside_rows().items()}
         self._params = [copy.deepcopy(config.params) for _ in seeds]
         self._all_legal = torch.ones(config.batch_size, architecture.actions, dtype=torch.bool, device=config.device)
         self._sums: dict[str, list[list[float]]] = {}  # of each logged number: each seed's total and count
@@ -248,7 +249,12 @@ class TorchAgent(StackedAgent):
         }
 
     def state(self) -> dict[str, Any]:
-        buffers = {name: tensor.numpy(force=True) for name, tensor in self._outside_rows().items()}
+        tensors, network = self._outside_rows(), self.config.network
+        if changed := {(name, tensor.shape) for name, tensor in tensors.items()} ^ self._first_shapes:
+            name = min(changed)[0].rpartition("/")[2]
+            raise ValueError(f"{network} changed the shape of its buffer {name}. Give it its final shape in __init__")
+        with blaming(f"the buffers of {network} cannot be saved"):
+            buffers = {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
         return super().state() | {"steps": self._steps, "scalars": self._sums, "buffers": buffers}
 
     def restore(self, state: dict[str, Any]) -> None:

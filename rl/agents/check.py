@@ -62,5 +62,6 @@ def check_agent(config: Config) -> list[str]:
         agent = TorchAgent(Architecture(config, shape, game.actions, held), [random])
         agent.explore(States(rows, states.slots[:, :1].copy()))
         agent.learn(batch, config.lr, np.ones(1))
+    agent.state()
     unread = [name for name in params.keys() if name not in params.read]  # noqa: SIM118  (iterating counts as reading)
     return [f"params.{name} was not read in a first update. Is it spelt as your code spells it?" for name in unread]

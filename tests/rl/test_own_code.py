@@ -173,6 +173,13 @@ class Small(nn.Linear):
         return super().forward(states)
 
 
+class Growing(Small):
+    def forward(self, states):
+        if self.training:
+            self.register_buffer("recent", states)
+        return super().forward(states)
+
+
 def mean(batch, online, target, params):
     return batch.td_errors(online, target).mean()
 
@@ -195,6 +202,7 @@ def at(function, lines):
         (dict(network="own_code:Small", params={"inputs": 3}), f"{at(Small.forward, 1)}: RuntimeError"),
         (dict(network="own_code:Small", params={"outputs": 3}), r"\(batch, actions\), here \(2, 2\), not \(2, 3\)"),
         (dict(network="own_code:Small"), f"{at(loss, 1)}: AttributeError"),
+        (dict(network="own_code:Growing", loss="MSE"), "changed the shape of its buffer recent"),
         (dict(loss="own_code:mean"), "one value for each transition"),
         (dict(loss="own_code:constant"), f"{at(constant, 1)}: KeyError: 'scale'"),
         (dict(loss="own_code:constant", params={"scale": 1}), "has no gradient"),

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 
 import gymnasium
 import numpy as np
@@ -56,7 +57,7 @@ def trained(**settings):
     config = Config(**SMALL | settings)
     learner = Learner(config, [0], fit_basis(config) if config.kind.uses_pca else None)
     learner.advance(config.budget)
-    return Policy.from_bytes(learner.policy(0))
+    return Policy.from_bytes(learner.policy(0), config.network)
 
 
 def played(policy, count):
@@ -145,6 +146,20 @@ def test_a_policy_speaks_the_games_own_language(settings):
     assert_close(policy.module()(torch.tensor(states), torch.tensor(legal)).detach().numpy(), values)
     if not settings["camera"]:
         assert in_onnx(policy, states=states, masks=legal)[0].tolist() == np.array(actions).tolist()
+
+
+class Counting(torch.nn.Linear):
+    def __init__(self, shape, actions, params):
+        super().__init__(shape[0], actions)
+
+    def forward(self, states):
+        return super().forward(states.view(len(states), -1))
+
+
+def test_a_network_that_fixes_the_size_of_its_batch_is_not_exported(monkeypatch):
+    monkeypatch.setitem(sys.modules, "counting", sys.modules[__name__])
+    with pytest.raises(ValueError, match=r"not len\(x\)"):
+        to_onnx(trained(recipe="modern", env="CartPole-v1", network="counting:Counting").module(), False, {})
 
 
 def test_a_module_is_a_copy_and_states_of_the_wrong_shape_are_refused():
