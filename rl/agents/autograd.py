@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from qsweep.rl.agents.graphs import Graphed
 from qsweep.rl.agents.losses import loss_function
@@ -68,7 +68,9 @@ class TorchAgent(StackedAgent):
                     parameter.requires_grad_(False)
 
         seeds = range(len(randoms))
-        self._parameters = [[module.get_parameter(name) for name in self.layout.shapes] for module in self.modules[0]]
+        self._parameters = [
+            [found[name] for name in self.layout.shapes] for found in map(named_tensors, self.modules[0])
+        ]
         self._slopes = [
             [found[name] for name in self.layout.shapes] for found in map(self.layout.views, self.gradients)
         ]
@@ -166,7 +168,7 @@ class TorchAgent(StackedAgent):
 
     def _update(
         self, seed: int, rows: Tensor, next_rows: Tensor, actions: Tensor, returns: Tensor, *masks: Tensor
-    ) -> tuple[Tensor, dict[str, Tensor], list[nn.Parameter]]:
+    ) -> tuple[Tensor, dict[str, Tensor], list[Tensor]]:
         """Fill a seed's gradients. Returns its errors, what the loss logged, and the parameters that it did not use."""
         config, online, target = self.config, self.modules[0][seed], self.modules[-1][seed]
         states, next_states = network_input(self.architecture, rows), network_input(self.architecture, next_rows)

@@ -91,7 +91,7 @@ def assert_close(values, expected, tolerance=1e-4):
 @pytest.mark.parametrize(
     "settings",
     [
-        dict(recipe="modern", env="Acrobot-v1", layer_norm=True),
+        dict(recipe="paper", observation="state", scale_observations=True, scale_rewards=True, layer_norm=True),
         dict(recipe="paper", model="DDQN-PCA", history=2, pca_whiten=0.5, **PCA),
         dict(recipe="paper", model="DQN-GS", updates=200),
     ],
