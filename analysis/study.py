@@ -89,8 +89,10 @@ class Study:
     def objective(self) -> str:
         """What a run's score is, in words."""
         everything = self.window == "all" or (not self.window and not any(run.learns for run in self.runs))
-        if self.unit == "iterations":
+        if self.unit == "iterations" and (self.window or self.measure != "evaluation"):
             return f"mean {self.sweeps[0].quantity} of {'all' if everything else 'the second half of the'} reports"
+        if self.runs and not self.window and all(run.settings.get("trainer") for run in self.runs):
+            return f"the {'best' if self.measure == 'best-evaluation' else 'last'} score that the trainer reported"
         return "mean return of all episodes" if everything else MEASURES[self.window or self.measure]
 
     def _without_repeats(self, runs: list[Run]) -> list[Run]:

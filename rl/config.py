@@ -7,13 +7,13 @@ from typing import Annotated, Any, Self
 from pydantic import Field, ValidationInfo, model_validator
 
 from qsweep.rl import recipes
-from qsweep.rl.agents.settings import AgentSettings
 from qsweep.rl.games.settings import GameSettings
+from qsweep.rl.own_trainer import TrainerSettings
 from qsweep.rl.settings import MOST, Condition
 from qsweep.rl.spelling import Real, Whole, one_of
 
 
-class Config(AgentSettings):
+class Config(TrainerSettings):
     """One configuration. Periods are counted in updates, unless their description says otherwise."""
 
     steps: Annotated[Whole, Field(ge=1, le=MOST)] | None = None
@@ -85,7 +85,7 @@ class Config(AgentSettings):
         typed = self.model_fields_set
         if self.steps and "updates" in typed:
             raise ValueError("steps and updates are both the length of a run. Keep one")
-        if info.context is not _STORED:
+        if info.context is not _STORED and not self.trainer:
             if "recipe" not in typed:
                 self.__dict__["recipe"] = recipes.DEFAULT
                 typed.add("recipe")
@@ -124,6 +124,8 @@ class Config(AgentSettings):
 
     def _contradictions(self) -> Iterator[str]:
         yield from super()._contradictions()
+        if self.trainer:
+            return
         if self.updates_per_action > 1 and self.update_every > 1:
             yield "updates_per_action and update_every cannot both be above 1. Keep one"
         if self.steps and self.steps < self.first_update:
@@ -141,6 +143,8 @@ class Config(AgentSettings):
     @cached_property
     def inapplicable(self) -> dict[str, str]:
         """The settings that can have no effect, given the others, each with a sentence that says why."""
+        if self.trainer:
+            return self._replaced()
         failed = [condition for condition in self._conditions() if not condition.holds]
         return {name: f"{name} applies only {needs}" for names, _, needs in reversed(failed) for name in names.split()}
 
@@ -157,12 +161,12 @@ class Config(AgentSettings):
     @property
     def unit(self) -> str:
         """What `budget`, `eval_every` and a run's position count: steps (which are actions), updates or episodes."""
-        return "episodes" if not self.kind.learns else "steps" if self.steps else "updates"
+        return "episodes" if not self.kind.learns else "steps" if self.steps or self.trainer else "updates"
 
     @property
     def budget(self) -> int:
-        """The length of a run, in `unit`."""
-        return getattr(self, self.unit)
+        """The length of a run, in `unit`. A trainer that is given no steps runs until it returns."""
+        return getattr(self, self.unit) or MOST
 
     @property
     def first_update(self) -> int:
@@ -171,6 +175,8 @@ class Config(AgentSettings):
 
     def counts_at(self, position: int) -> tuple[int, int]:
         """The updates and the actions that a learner has made when it reaches `position`."""
+        if self.trainer:
+            return 0, position
         every, each = self.update_every, self.updates_per_action
         if self.steps:
             return max(0, (position - self.first_update) // every + 1) * each, position

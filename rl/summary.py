@@ -2,11 +2,15 @@
 
 from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import describe
+from qsweep.rl.own_trainer import NO_ENV
 
 
 def summary(config: Config) -> str:
     """Such as `DDQN (an MLP of 128-64) on the 4 numbers of CartPole-v1's observation, for 100,000 steps`."""
     length = f"for {config.budget:,} {config.unit}"
+    if config.trainer:
+        on = "" if config.env == NO_ENV else f" on {config.env}"
+        return f"{config.trainer}{on}, {length if config.steps else 'until it returns'}"
     if not config.kind.learns:
         return f"Random actions in {config.env}, {length}"
     return f"{config.model} ({_network(config)}) on {_input(config)}, {length}"

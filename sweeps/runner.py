@@ -4,10 +4,10 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from qsweep.cluster.connection import connect
 from qsweep.sweeps.driver import destination
@@ -28,7 +28,7 @@ from qsweep.sweeps.worker.user_setup import UserSetup
 CHECKPOINT_SECONDS = 45.0
 
 Location = str | os.PathLike[str] | None
-Engine = Callable[[JobQueue, WorkerOptions, destination.Destination, str, Progress], None]
+Engine = Callable[[JobQueue, WorkerOptions, UserSetup, str, Progress], None]
 
 
 class SweepExit(NamedTuple):
@@ -36,6 +36,24 @@ class SweepExit(NamedTuple):
     failed: int  # trials
     interrupted: int  # the signal that stopped the sweep, or 0
     code_folder: Path  # where the user's own modules lie
+
+
+class Prepared(NamedTuple):
+    """A sweep that has passed every check that needs no Ray. It can be pickled, for a driver in another process."""
+
+    spec: Spec
+    location: str
+    user: UserSetup
+    same_code: bool
+    notes: list[str]
+    trains: list[str]  # what will train on what
+
+    @classmethod
+    def of(cls, spec: Spec, out: Location, here: bool, same_code: bool, sends: bool = True) -> Self:
+        """`sends`: other processes need what is defined in this one."""
+        chosen, work = prepare(spec, out, here, same_code)
+        user, location = user_setup(chosen, sends), chosen.directory.storage.location
+        return cls(chosen.spec, location, user, same_code, chosen.notes + work.notes, work.descriptions())
 
 
 def runs_here(address: str | None) -> bool:
@@ -49,12 +67,17 @@ def run_sweep(
 
     `same_code`: what was edited in the user's own code since the directory's runs cannot change any result.
     """
-    return _run(spec, out, partial(_on_ray, address), runs_here(address), quiet, same_code)
+    return run_prepared(Prepared.of(spec, out, runs_here(address), same_code), address, quiet)
+
+
+def run_prepared(sweep: Prepared, address: str | None, quiet: bool) -> SweepExit:
+    """If the cluster is lost, this ends the process. `driver/process.py` runs it in one that can be spared."""
+    return _run(sweep, partial(_on_ray, address), quiet)
 
 
 def run_in_process(spec: Spec, out: Location = None, *, quiet: bool = False, same_code: bool = False) -> SweepExit:
     """The same without Ray, one job after another."""
-    return _run(spec, out, _in_process, True, quiet, same_code)
+    return _run(Prepared.of(spec, out, True, same_code, sends=any(spec.trainers)), _in_process, quiet)
 
 
 def stored_spec(location: str, folder: Path | None = None) -> Spec:
@@ -69,20 +92,19 @@ def prepare(spec: Spec, out: Location, here: bool, same_code: bool) -> tuple[des
     return chosen, estimate(chosen.spec, chosen.trials, chosen.held.get("spec", {}).get("space", ()), here=here)
 
 
-def user_setup(chosen: destination.Destination) -> UserSetup:
-    return UserSetup.of(chosen.spec.code_folder, chosen.spec.modules, probes(chosen.spec), chosen.code.snapshot)
+def user_setup(chosen: destination.Destination, sends: bool = True) -> UserSetup:
+    spec = chosen.spec
+    return UserSetup.of(spec.code_folder, spec.modules, probes(spec) if sends else (), chosen.code.snapshot)
 
 
-def _run(spec: Spec, out: Location, engine: Engine, here: bool, quiet: bool, same_code: bool) -> SweepExit:
-    chosen, work = prepare(spec, out, here, same_code)
-    spec, directory, progress = chosen.spec, chosen.directory, Progress(quiet)
-    storage, notes = directory.storage, chosen.notes + work.notes
+def _run(sweep: Prepared, engine: Engine, quiet: bool) -> SweepExit:
+    spec, directory, progress = sweep.spec, Directory(sweep.location), Progress(quiet)
+    storage = directory.storage
     options = WorkerOptions(storage.location, spec.objective.measure, spec.resources.cpus, _checkpoint_seconds())
     signals: list[int] = []
     with locked(storage, progress.note) as lock:
-        chosen = destination.check(
-            spec, directory, same_code, chosen.code.snapshot
-        )  # another driver may have been here
+        # Another driver may have been here since the sweep was prepared.
+        chosen = destination.check(spec, directory, sweep.same_code, sweep.user.snapshot)
         chosen.migrate()
         recorder = Recorder(storage, lock.guard)
         try:
@@ -90,12 +112,12 @@ def _run(spec: Spec, out: Location, engine: Engine, here: bool, quiet: bool, sam
             chosen.write_manifest(queue.planned)
             with _stopping_on_signals(queue, signals):
                 queue.begin()
-                trains = [] if queue.finished else [f"Trains {line}" for line in work.descriptions()]
-                progress.note("\n".join([_opening(queue, storage.location), *notes, *trains]))
+                trains = [] if queue.finished else [f"Trains {line}" for line in sweep.trains]
+                progress.note("\n".join([_opening(queue, storage.location), *sweep.notes, *trains]))
                 if not queue.finished:
                     with progress.showing(queue):
                         try:
-                            engine(queue, options, chosen, lock.token, progress)
+                            engine(queue, options, sweep.user, lock.token, progress)
                         finally:
                             queue.suspend()
                 recorder.close()
@@ -111,14 +133,8 @@ def _run(spec: Spec, out: Location, engine: Engine, here: bool, quiet: bool, sam
 
 
 def _on_ray(
-    address: str | None,
-    queue: JobQueue,
-    options: WorkerOptions,
-    chosen: destination.Destination,
-    token: str,
-    progress: Progress,
+    address: str | None, queue: JobQueue, options: WorkerOptions, user: UserSetup, token: str, progress: Progress
 ) -> None:
-    user = user_setup(chosen)
     with connect(address) as cluster:
         from qsweep.cluster.preflight import Preflight
         from qsweep.sweeps.tune.adapter import run_on_tune
@@ -127,18 +143,16 @@ def _on_ray(
         run_on_tune(queue, options, user, cluster, checks, progress.show)
 
 
-def _in_process(
-    queue: JobQueue, options: WorkerOptions, chosen: destination.Destination, token: str, progress: Progress
-) -> None:
-    from qsweep.sweeps.worker.training import Training
+def _in_process(queue: JobQueue, options: WorkerOptions, user: UserSetup, token: str, progress: Progress) -> None:
+    from qsweep.sweeps.worker.worker import Worker
 
-    while job := queue.next_job(cores=1):
-        training = Training(job, options)
-        while (decision := queue.accept(job, training.step())) == Decision.GO_ON:
-            progress.show()
-        if decision == Decision.SAVE_AND_STOP:
-            training.save()
-        training.close()
+    with closing(Worker(user)) as worker:
+        while job := queue.next_job(cores=1):
+            with closing(worker.training(job, options)) as training:
+                while (decision := queue.accept(job, training.step())) == Decision.GO_ON:
+                    progress.show()
+                if decision == Decision.SAVE_AND_STOP:
+                    training.save()
 
 
 def _opening(queue: JobQueue, location: str) -> str:

@@ -38,6 +38,8 @@ def divide(spec: Spec, trial: Trial, phase: Phase, cores: int, code: dict[str, s
     judged = judged and not any(run.status in ("finished", "empty") for run in runs.values())
     if judged:
         groups = [range(max(runs) + 1)]
+    elif config.trainer:  # its seeds gain nothing from each other's company
+        groups = [range(seed, seed + 1) for seed in wanted]
     else:
         groups, rest = [], set(wanted)
         for match in filter(None, (re.fullmatch(r"(\d{1,5})-(\d{1,5})", name) for name in trial.checkpoints or ())):

@@ -11,6 +11,7 @@ from qsweep.rl.config import Config
 from qsweep.rl.devices import check_device
 from qsweep.rl.footprint import trial_bytes
 from qsweep.rl.games.catalog import describe
+from qsweep.rl.own_trainer import import_trainer
 from qsweep.rl.summary import summary
 from qsweep.sweeps.driver.history import rules_of, stored_trial
 from qsweep.sweeps.search import ranking
@@ -26,7 +27,7 @@ from qsweep.sweeps.wording import counted, printable
 _MOST_DESCRIBED = 6
 
 Kind = tuple[str, str]
-"""An environment and a model. Configurations of one kind train at about the same rate."""
+"""An environment, and a model or a trainer. Configurations of one kind train at about the same rate."""
 
 
 @dataclass(frozen=True)
@@ -56,15 +57,20 @@ class Estimate:
             *(("trains", line) for line in self.descriptions()),
             ("configurations", f"{self.configurations:,}"),
             ("runs", f"{self.runs:,} new, beside {self.done:,} that are done" if self.done else runs),
-            ("steps", f"{bound}{self.steps.total():,}"),
-            ("updates", f"{bound}{self.updates:,}"),
-            ("memory", f"{_size(self.trial_bytes)} for the largest trial"),
+            *([("steps", f"{bound}{self.steps.total():,}")] if self.has_budget else []),
+            *([] if any(spec.trainers) else [("updates", f"{bound}{self.updates:,}")]),
+            *([] if all(spec.trainers) else [("memory", f"{_size(self.trial_bytes)} for the largest trial")]),
         ]
         if spec.confirm:
             rows.append(
                 ("confirm", f"the best {spec.confirm.top} of each environment, on {spec.confirm.seeds} fresh seeds")
             )
         return "\n".join(f"{name + ':':<16}{printable(value)}" for name, value in rows)
+
+    @property
+    def has_budget(self) -> bool:
+        """A trainer need not be given one."""
+        return all(config.steps or not config.trainer for config in self.kinds.values())
 
     def descriptions(self) -> list[str]:
         """What will train on what."""
@@ -110,7 +116,7 @@ def estimate(
         new = (config for config in walk_grid(spec) if not ids or config_id(config, spec.space) not in ids)
         left += [(checked(config), spec.seeds) for config in new]
 
-    kinds = {(config.env, config.model): config for config in reversed(corners)}
+    kinds = {_kind(config): config for config in reversed(corners)}
     return Estimate(
         spec,
         configurations=len(left),
@@ -140,14 +146,21 @@ def _confirmation(
 
 
 def _remarks(corners: list[Config]) -> list[str]:
-    """From trying out the games, and any network or loss of the user's."""
-    remarks = [f"{config.env}: {remark}" for config in corners for remark in describe(config).remarks]
+    """From trying out the games, and any network or loss of the user's. A trainer is only imported."""
+    for name in dict.fromkeys(config.trainer for config in corners if config.trainer):
+        import_trainer(name)
+    corners = [config for config in corners if not config.trainer]
+    remarks = [remark for config in corners for remark in describe(config).remarks]
     own = {(c.env, c.network, c.loss, *c.params): c for c in corners if c.kind.learns and (c.network or ":" in c.loss)}
     if own:
         from qsweep.rl.agents.check import check_agent  # it loads torch
 
         remarks += [remark for config in own.values() for remark in check_agent(config)]
     return list(dict.fromkeys(remarks))
+
+
+def _kind(config: Config) -> Kind:
+    return config.env, config.trainer or config.model
 
 
 def _length(config: Config) -> int:
@@ -157,11 +170,13 @@ def _length(config: Config) -> int:
 def _steps(runs: Iterable[tuple[Config, int]]) -> Counter[Kind]:
     steps = Counter[Kind]()
     for config, seeds in runs:
-        steps[config.env, config.model] += _length(config) * seeds
+        steps[_kind(config)] += _length(config) * seeds
     return steps
 
 
 def _fitting_size(config: Config, seeds: int, memory: int | None) -> int:
+    if config.trainer:  # its size is a guess, which is no ground for a refusal
+        return 0
     describe(config)
     needed = trial_bytes(config, seeds)
     if memory and needed > memory:

@@ -158,6 +158,8 @@ class JobQueue:
             if not state.position:
                 self.work_saved += self._work(job, report.checkpointed)
             state.checkpointed, state.deaths = report.checkpointed, 0
+        if errors := _errors(report.runs).keys() - _errors(state.runs).keys():  # a trainer's seeds fail one by one
+            self.failures.append((trial, _errors(report.runs)[min(errors)]))
         state.position, state.runs = report.position, report.runs or state.runs
         known_rungs, search = len(trial.rungs), self.searches[job.config.env]
         judged = job.judged and not report.done
@@ -181,7 +183,9 @@ class JobQueue:
             self._fail(job, Report(error=f"its worker died {DEATHS} times. The last time: {cause}"))
             return
         self._leave(job, Report(), "pending")
-        self.open[again := replace(job, resumed=True)] = self.open.pop(job)
+        ended = job.ended | {seed for seed, run in state.runs.items() if run["status"] in (*FINAL, "failed")}
+        self.open[again := replace(job, resumed=True, ended=ended if job.config.trainer else job.ended)] = state
+        del self.open[job]
         self._ready[job.config.env].appendleft(again)
 
     def suspend(self) -> None:
@@ -202,7 +206,7 @@ class JobQueue:
             del self._fitting[job.basis]
         runs = dict(self.open[job].runs)
         for seed, run in runs.items():
-            if run["status"] not in FINAL:
+            if run["status"] not in (*FINAL, "failed"):
                 runs[seed] = {**run, "status": status, "error": report.error}
                 if report.traceback:
                     runs[seed]["traceback"] = report.traceback
@@ -244,6 +248,10 @@ class JobQueue:
         )
         left = sum(self._work(job, job.config.budget - state.position) for job, state in self.open.items())
         return done, left + sum(search.work for search in self.searches.values())
+
+
+def _errors(runs: dict[int, RunRecord]) -> dict[int, str]:
+    return {seed: str(run["error"]) for seed, run in runs.items() if run["status"] == "failed"}
 
 
 def _as_stored(runs: dict[int, RunRecord]) -> dict[int, RunRecord]:

@@ -30,6 +30,8 @@ def duration(work: Estimate, setup: UserSetup, cores: int | None, here: bool) ->
     costs = [float(cost) for cost in timed.stdout.split()]  # in seconds a step. Those that time ran out for are missing
     costs += [sum(costs) / len(costs)] * (len(order) - len(costs))
     seconds = sum(steps[kind] * cost for kind, cost in zip(order, costs, strict=True))
+    if math.isnan(seconds):
+        return "unknown, as the trainer did not get far enough in a short trial run"
     about = "at most about" if spec.scheduler or spec.search.samples else "about"
     if not here:
         return f"{about} {_rounded(seconds)} of one core like this machine's"

@@ -17,7 +17,7 @@ def varied(spec: Spec, settings: dict[str, Any]) -> dict[str, Any]:
 def label(spec: Spec, settings: dict[str, Any]) -> str:
     shown = varied(spec, settings)
     shown.pop("env", None)
-    return ", ".join(f"{name}={value}" for name, value in shown.items()) or settings["model"]
+    return ", ".join(f"{name}={value}" for name, value in shown.items()) or settings["model"] or settings["trainer"]
 
 
 def board_folder(spec: Spec, config: Config, trial: str) -> str:

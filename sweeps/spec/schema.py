@@ -23,6 +23,7 @@ from pydantic import (
 
 from qsweep.rl import recipes
 from qsweep.rl.config import Config
+from qsweep.rl.own_trainer import NO_ENV
 from qsweep.rl.spelling import Real, Whole, fold, one_of
 from qsweep.sweeps.spec.dimensions import SETTINGS, Dimension, Range, dimension, one_value, reason, takes_sizes, unknown
 from qsweep.sweeps.spec.measures import MEASURES, TESTED
@@ -177,6 +178,10 @@ class Spec(_Section):
             )
         for name in self.objective.settings.keys() & (self.base.keys() | self.space.keys()):
             raise ValueError(f"{name} is set, and so is objective.{name.removeprefix('eval_')}. Keep one")
+        if any(self.trainers) and not self.objective.tests:
+            raise ValueError("a trainer is scored by its reports: use objective: evaluation or best-evaluation")
+        if all(self.trainers) and self.objective.settings:
+            raise ValueError("objective's epsilon, episodes and every do not reach a trainer, which tests itself")
         if self.search.samples:
             count = self.search.samples * len(self.envs)
         else:
@@ -190,13 +195,21 @@ class Spec(_Section):
 
     @property
     def envs(self) -> list[str]:
-        return self.space.get("env") or [self.base.get("env", SETTINGS["env"].default)]
+        unset = NO_ENV if all(self.trainers) else SETTINGS["env"].default
+        return self.space.get("env") or [self.base.get("env", unset)]
+
+    @property
+    def trainers(self) -> list[str | None]:
+        """None stands for the built-in learner."""
+        return self.space.get("trainer") or [self.base.get("trainer")]
 
     @property
     def recipes(self) -> list[str]:
         return self.space.get("recipe") or [self.base.get("recipe", recipes.DEFAULT)]
 
     def _usual_measure(self) -> str:
+        if any(self.trainers):
+            return "evaluation"
         measures = {recipes.RECIPES[recipe].objective for recipe in self.recipes}
         untested = self.base.get("eval_every") == 0
         return "evaluation" if self.objective.settings or ("evaluation" in measures and not untested) else "second-half"
@@ -209,7 +222,8 @@ class Spec(_Section):
     def stored(self) -> dict[str, Any]:
         """As JSON that means the same, whichever recipe is the default."""
         written = self.model_dump(mode="json")
-        return written | {"base": ({} if "recipe" in self.space else {"recipe": self.recipes[0]}) | written["base"]}
+        recipe = {} if "recipe" in self.space or all(self.trainers) else {"recipe": self.recipes[0]}
+        return written | {"base": recipe | written["base"]}
 
     @property
     def modules(self) -> list[str]:
@@ -229,6 +243,8 @@ class Spec(_Section):
         settings = self.base | {name: value for name, value in point.items() if not is_part(name)}
         for name in filter(is_part, point):
             settings = with_part(settings, name, point[name])
+        if settings.get("trainer"):
+            settings = {"env": self.envs[0]} | settings
         if self.objective.tests:
             # Every rung is a multiple of the grace period, so each has a fresh test phase to judge.
             settings = (
@@ -241,7 +257,7 @@ class Spec(_Section):
         except ValidationError as error:
             where = ", ".join(f"{name}={reprlib.repr(value)}" for name, value in point.items())
             raise ValueError(reason(error) + (f" (at {where})" if where else "")) from None
-        if self.objective.tests and config.kind.learns:
+        if self.objective.tests and config.kind.learns and not config.trainer:
             if not config.eval_every:
                 raise ValueError(f"objective {self.objective.measure} needs an eval_every above 0")
             if self.scheduler and config.eval_every > self.scheduler.grace:

@@ -9,8 +9,8 @@ from typing import Any
 import ray
 from ray import tune
 
-from qsweep.sweeps.worker.training import Training
 from qsweep.sweeps.worker.user_setup import UserSetup
+from qsweep.sweeps.worker.worker import Worker
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,14 @@ class SweepTrainable(tune.Trainable):
         setup: ActorSetup = ray.get(self.config["setup"])
         if fault := setup.inspect():
             raise OSError(f"this node cannot run the sweep: {fault}")
-        setup.user.apply(self.logdir)
-        self._training = Training(config["job"], config["options"])
+        self._worker = Worker(setup.user.apply(self.logdir))
+        self._training = self._worker.training(config["job"], config["options"])
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.cleanup()
+        self._training.close()
         with suppress(OSError):
             Path(self.logdir).rmdir()  # Tune makes one for every trial, and a cluster may live for months
-        self._training = Training(new_config["job"], new_config["options"])
+        self._training = self._worker.training(new_config["job"], new_config["options"])
         return True
 
     def step(self) -> dict[str, Any]:
@@ -50,3 +50,4 @@ class SweepTrainable(tune.Trainable):
 
     def cleanup(self) -> None:
         self._training.close()
+        self._worker.close()
