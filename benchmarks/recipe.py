@@ -28,7 +28,7 @@ def ours(env: str, steps: int, seeds: int, settings: list[str]) -> list[float]:
     import qsweep
 
     with tempfile.TemporaryDirectory() as folder:
-        train = ["train", "recipe=modern", "objective=evaluation", f"env={env}", f"steps={steps}", *settings]
+        train = ["train", f"env={env}", f"steps={steps}", *settings]
         command = [sys.executable, "-m", "qsweep", *train, "--seeds", str(seeds), "--out", f"{folder}/run"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         return list(qsweep.load(f"{folder}/run").runs["score"])

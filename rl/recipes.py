@@ -72,7 +72,6 @@ def _learning(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
         "grad_clip": 0.0,
         "batch_size": 64,
         "update_every": 2,
-        "loss": "MSE",
         "double": "target",
         "n_step": 5,
         "n_step_cut": True,
@@ -83,7 +82,7 @@ def _learning(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
     if MODELS[chosen["model"]].convolves:
         learning |= {"lr": 0.001, "batch_size": 32, "update_every": 4}
     if config.is_atari:
-        learning |= {"loss": "Huber", "lr": 0.00025, "batch_size": 32, "update_every": 4}
+        learning |= {"lr": 0.00025, "batch_size": 32, "update_every": 4}
     if chosen.get("updates_per_action", 1) > 1:
         learning["update_every"] = 1
     return learning
@@ -93,6 +92,8 @@ def _network(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
     network: dict[str, Any] = {"dueling": True, "pool": 1, "head_layers": (128,)}
     if MODELS[chosen["model"]].input != "mini":
         network |= dict.fromkeys(("channels", "kernels", "strides"), "auto")
+    if not MODELS[chosen["model"]].convolves:
+        network["layer_norm"] = True
     if chosen["observation"] == "image":  # it is standardised already
         network["batch_norm"] = False
     if config.is_atari:
