@@ -31,7 +31,7 @@ def ours(env: str, steps: int, seeds: int, settings: list[str]) -> list[float]:
         train = ["train", f"env={env}", f"steps={steps}", *settings]
         command = [sys.executable, "-m", "qsweep", *train, "--seeds", str(seeds), "--out", f"{folder}/run"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return list(qsweep.load(f"{folder}/run").runs["score"])
+        return list(qsweep.load(f"{folder}/run").runs["mean"])
 
 
 def peer(env: str, steps: int, seeds: int) -> list[float]:
