@@ -22,6 +22,28 @@ def compare(rows: Rows = None, seconds: Seconds = 4.0) -> None:
 
 
 @app.command()
+def jax(
+    rows: Rows = None,
+    seconds: Seconds = 1.5,
+    rejax: Annotated[bool, typer.Option(help="Time Rejax too.")] = True,
+    learning: Annotated[bool, typer.Option(help="Show that the peer learns, and time nothing.")] = False,
+    python: Annotated[str, typer.Option(help="The Python that has JAX.")] = "build/jax/bin/python",
+) -> None:
+    """The learner from state beside DQNs that JAX compiles whole, on one core.
+
+    gymnax pins an older gymnasium, so the peers need an environment of their own:
+
+    \b
+    python -m venv build/jax
+    build/jax/bin/pip install -r benchmarks/requirements-jax.txt
+    """
+    pin(1)
+    from benchmarks import beside_jax
+
+    beside_jax.learning(python) if learning else beside_jax.compare(python, rows or [], seconds, rejax)
+
+
+@app.command()
 def survey(rows: Rows = None, seconds: Seconds = 1.0) -> None:
     """Every model on every game, the settings that cost time, and the PCA fit."""
     pin(1)

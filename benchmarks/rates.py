@@ -62,5 +62,6 @@ def _warm_up(contender: Contender, seconds: float) -> int:
 
 
 def _time(contender: Contender, updates: int) -> tuple[int, float]:
-    started = time.process_time()
-    return contender(updates), time.process_time() - started
+    clock = getattr(contender, "clock", time.process_time)  # one in another process has its own
+    started = clock()
+    return contender(updates), clock() - started
