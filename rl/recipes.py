@@ -126,15 +126,12 @@ def _schedules(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
     updates = max(1, steps * chosen.get("updates_per_action", 1) // chosen["update_every"])
     least = max(chosen["batch_size"], 2 * (chosen.get("history", 1) + chosen["n_step"] + 1))
     exponential = chosen.get("epsilon_schedule") == "exponential"
-    soft, noisy = config.tau < 1, config.noisy and not config.network
-    start = chosen.get("epsilon_start", chosen.get("epsilon_end", 0.0) if noisy else 1.0)
     return {
         "replay_size": max(least, min(max(steps, 1000), _replay_limit(config, chosen))),
         "learning_starts": min(steps // 100, 20_000),
-        "target_update": 1 if soft else max(1, min(updates // 20, 1000 if config.is_atari else 100)),
+        "target_update": 1 if config.tau < 1 else max(1, min(updates // 20, 1000 if config.is_atari else 100)),
         "epsilon_schedule": "linear",
-        "epsilon_start": start,
-        "epsilon_end": 0.0 if noisy else min(0.01, start),
+        "epsilon_end": min(0.01, config.epsilon_start),
         "epsilon_decay": max(1.0, steps / (20 if exponential else 5)),
         "lr_anneal": "exponential" if chosen.keys() & {"lr_decay", "lr_end"} else "linear",
         "lr_decay": updates / 3,

@@ -59,7 +59,6 @@ def test_atari_gets_the_2015_protocol_and_network():
         {"double": "twin"},
         {"target_update": 7},
         {"tau": 0.01},
-        {"noisy": True, "epsilon_end": 0.1},
         {"optimizer": "RMSProp"},
         {"rms_decay": 0.9},
         {"lr_anneal": "exponential"},
@@ -96,7 +95,7 @@ def test_the_recipes_other_defaults_do_not_blunt_what_the_user_sets():
     assert not modern(eval_episodes=30).eval_max_actions
     exponential = modern(lr_anneal="exponential", lr=0.0001, steps=2000)
     assert learning_rate(exponential, exponential.total_updates) < 0.00001
-    assert modern(tau=0.01).target_update == 1 and modern(noisy=True).epsilon_start == 0
+    assert modern(tau=0.01).target_update == 1
     assert not modern(clip_rewards=True).scale_rewards
 
 
