@@ -74,14 +74,19 @@ def cuts(study: Study, env: str) -> Cuts | None:
     cut = list(filter(was_cut, entries))
     if not cut:
         return None
-    rungs = {entry.position for entry in cut}
+    rungs: set[int] = set()
     if scheduler := cut[0].runs[0].sweep.spec.get("scheduler"):
         longest = max(budget(entry.runs[0]) for entry in entries)
         rungs.update(asha.rungs(max(scheduler["grace"], 1), max(scheduler["reduction"], 2), longest))
+    cut_at = {entry: entry.position for entry in cut}
+    for entry in cut:
+        if entry.runs[0].is_own_trainer:  # it stopped at its first report past the rung
+            cut_at[entry] = max((rung for rung in rungs if rung <= entry.position), default=entry.position)
+    rungs.update(cut_at.values())
     scores = _scores(study, entries, sorted(rungs))
     counts = []
     for rung in sorted(rungs):
-        here = [entry.mean for entry in cut if entry.position == rung]
+        here = [entry.mean for entry in cut if cut_at[entry] == rung]
         best = max((mean for mean in here if mean is not None), default=None)
         counts.append(RungCount(rung, sum(entry.position >= rung for entry in entries), len(here), best))
     runs = [run for entry in entries for run in entry.runs]
@@ -144,5 +149,7 @@ def _scores(study: Study, entries: Sequence[Entry], rungs: Sequence[int]) -> Sco
             if any(run.status == "diverged" and run.position <= rung for run in entry.runs):
                 scores[entry][rung] = -math.inf
             elif entry.position >= rung or entry.tier == Tier.FINISHED:
-                scores[entry][rung] = mean_over_seeds(score(measure, log, rung, measure != "all") for log in logs)
+                ends = [log.next_test(rung) if entry.runs[0].is_own_trainer else rung for log in logs]
+                own = (score(measure, log, end, measure != "all") for log, end in zip(logs, ends, strict=True))
+                scores[entry][rung] = mean_over_seeds(own)
     return scores

@@ -77,6 +77,11 @@ class Run:
         return self.settings.get("model") != "Random"
 
     @property
+    def is_own_trainer(self) -> bool:
+        """Whether a user's function trained it. Its only test phases are then that function's reports."""
+        return self.sweep.layout == "qsweep" and bool(self.settings.get("trainer"))
+
+    @property
     def position(self) -> int:
         """How far it got, in its sweep's unit."""
         return self.steps or 0 if self.sweep.unit == "steps" else self.updates

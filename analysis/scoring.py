@@ -29,7 +29,7 @@ def scored(runs: Sequence[Run], measure: str, window: str | None = None, until: 
             # An OSError's own text holds the whole path, which a report must not give away.
             run.status, run.error = "unreadable", getattr(read, "strerror", None) or str(read)
         elif run.status != "unreadable":
-            read = read.counted(until)
+            read = read.counted(read.next_test(until) if run.is_own_trainer else until)
             run.summary = summarise(window or (measure if run.learns else "all"), read)
             run.digest = _digest(read) if run.summary else None
             if run.summary is None and run.position <= until and run.tier == Tier.FINISHED:

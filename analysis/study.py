@@ -91,7 +91,7 @@ class Study:
         everything = self.window == "all" or (not self.window and not any(run.learns for run in self.runs))
         if self.unit == "iterations" and (self.window or self.measure != "evaluation"):
             return f"mean {self.sweeps[0].quantity} of {'all' if everything else 'the second half of the'} reports"
-        if self.runs and not self.window and all(run.settings.get("trainer") for run in self.runs):
+        if self.runs and not self.window and all(run.is_own_trainer for run in self.runs):
             return f"the {'best' if self.measure == 'best-evaluation' else 'last'} score that the trainer reported"
         return "mean return of all episodes" if everything else MEASURES[self.window or self.measure]
 

@@ -116,6 +116,8 @@ def _config_layout(study: Study) -> tuple[list[str], list[str]]:
 
 
 def _counts(study: Study) -> list[str]:
+    if all(run.is_own_trainer for run in study.runs):
+        return ["steps"]
     return ["steps", "updates"] if study.unit == "steps" else ["updates"]
 
 

@@ -28,17 +28,26 @@ class Cluster:
     scratch: Path  # a private folder on this machine, removed afterwards
 
 
+def current_address() -> str | None:
+    """That of the cluster to which this process is connected, if it is."""
+    ray = sys.modules.get("ray")
+    return ray.get_runtime_context().gcs_address if ray and ray.is_initialized() else None
+
+
 @contextmanager
-def connect(address: str | None = None) -> Iterator[Cluster]:
+def connect(address: str | None = None, watched: bool = True) -> Iterator[Cluster]:
     """Ray, initialised for the block.
 
     `address` is HOST:PORT, `auto` for the cluster that this machine belongs to, or `local` for a private Ray on
     loopback that ends with the block or the process. The default is RAY_ADDRESS, or else `local`.
+    `watched`: the process ends if the cluster is lost.
     """
+    if current_address():
+        raise ValueError("this process is already connected to Ray: call ray.shutdown() first")
     address = (address or os.environ.get("RAY_ADDRESS") or "local").strip()
     with ExitStack() as stack:
         stack.enter_context(environment(RAY_ADDRESS=None))
-        yield _embed(stack) if address == "local" else _attach(stack, address)
+        yield _embed(stack, watched) if address == "local" else _attach(stack, address, watched)
 
 
 def _start(stack: ExitStack, plan: Plan) -> str:
@@ -50,16 +59,16 @@ def _start(stack: ExitStack, plan: Plan) -> str:
     return node.ready()["address"]
 
 
-def _embed(stack: ExitStack) -> Cluster:
+def _embed(stack: ExitStack, watched: bool) -> Cluster:
     folder = private_folder()
     write_token(Path(folder, "token"))
     stack.enter_context(environment(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=None, RAY_AUTH_TOKEN_PATH=f"{folder}/token"))
     plan = Plan(folder)
     address = _start(stack, plan)
-    return _init(stack, Cluster(address, embedded=True, scratch=Path(folder)), LOOPBACK, plan.ray_folder)
+    return _init(stack, Cluster(address, embedded=True, scratch=Path(folder)), LOOPBACK, plan.ray_folder, watched)
 
 
-def _attach(stack: ExitStack, address: str) -> Cluster:
+def _attach(stack: ExitStack, address: str, watched: bool) -> Cluster:
     if "://" in address:
         raise ValueError(f"a run needs the head's HOST:PORT, not {address}; `qsweep cluster submit` takes an http URL")
     host, head, nodes = approach(head_address(address))
@@ -76,10 +85,10 @@ def _attach(stack: ExitStack, address: str) -> Cluster:
         _start(stack, plan)
         folders.append(plan.ray_folder)
     scratch = stack.enter_context(TemporaryDirectory(prefix="qsweep-", ignore_cleanup_errors=True))
-    return _init(stack, Cluster(head, embedded=False, scratch=Path(scratch)), host, folders[0])
+    return _init(stack, Cluster(head, embedded=False, scratch=Path(scratch)), host, folders[0], watched)
 
 
-def _init(stack: ExitStack, cluster: Cluster, host: str, folder: str) -> Cluster:
+def _init(stack: ExitStack, cluster: Cluster, host: str, folder: str, watched: bool) -> Cluster:
     import ray
     from ray.job_config import JobConfig
 
@@ -90,8 +99,6 @@ def _init(stack: ExitStack, cluster: Cluster, host: str, folder: str) -> Cluster
             self._py_driver_sys_path: list[str] = [p for p in self._py_driver_sys_path if Path(p).resolve() in ours]
             return super()._serialize()
 
-    if ray.is_initialized():
-        raise ValueError("this process is already connected to Ray: call ray.shutdown(), and pass the address")
     # Entered first, so that it also watches over the shutdown.
     watchdog = stack.enter_context(ExitStack())
     stack.callback(ray.shutdown)
@@ -109,6 +116,7 @@ def _init(stack: ExitStack, cluster: Cluster, host: str, folder: str) -> Cluster
         raise ConnectionError(f"cannot use the cluster at {cluster.address}: {error}") from error
     if handler is not None and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, handler)  # Ray replaced the caller's
-    (own,) = (node for node in ray.nodes() if node["NodeID"] == ray.get_runtime_context().get_node_id())
-    watchdog.enter_context(watching(cluster.address, f"{host}:{own['NodeManagerPort']}", cluster.scratch))
+    if watched:
+        (own,) = (node for node in ray.nodes() if node["NodeID"] == ray.get_runtime_context().get_node_id())
+        watchdog.enter_context(watching(cluster.address, f"{host}:{own['NodeManagerPort']}", cluster.scratch))
     return cluster

@@ -1,7 +1,8 @@
 """End a driver whose cluster has gone.
 
 Ray's calls then block for ever or abort the process, and no exception can reach them. A sweep directory is safe
-against a crash at any moment, so the driver says what happened and exits.
+against a crash at any moment, so the driver says what happened and exits. Only the command line and the process that
+`qsweep.run` starts for its driver are watched, never a user's own program.
 """
 
 import os
@@ -16,6 +17,7 @@ from pathlib import Path
 from qsweep.cluster.access import answers
 
 LOST_SECONDS = 15
+LOST_EXIT = 2
 
 
 @contextmanager
@@ -31,7 +33,7 @@ def watching(head: str, node: str, scratch: Path) -> Iterator[None]:
             elif time.monotonic() - (silent_since := silent_since or time.monotonic()) > LOST_SECONDS:
                 print(f"\nerror: lost the cluster at {head}. `qsweep resume` goes on", file=sys.stderr, flush=True)
                 shutil.rmtree(scratch, ignore_errors=True)
-                os._exit(2)
+                os._exit(LOST_EXIT)
 
     threading.Thread(target=watch, name="watchdog", daemon=True).start()
     try:

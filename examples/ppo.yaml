@@ -8,6 +8,6 @@ space:
   params.learning_rate: {loguniform: [3e-4, 1e-2]}
   params.gamma: [0.9, 0.95, 0.99]
 seeds: 2
-search: {method: random, samples: 12}
+search: {method: random, samples: 15}
 scheduler: {grace: 20_000}
 confirm: {top: 2, seeds: 4}

@@ -3,16 +3,22 @@
 import json
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from qsweep.analysis.results import Results
     from qsweep.rl.policy import Policy
+    from qsweep.sweeps.tune.trainable import Trainable
 
-__all__ = ["Policy", "Results", "load", "load_policy", "run"]
-_CLASSES = {"Policy": "qsweep.rl.policy", "Results": "qsweep.analysis.results"}
+__all__ = ["Policy", "Results", "Trainable", "load", "load_policy", "local_ray", "run"]
+_CLASSES = {
+    "Policy": "qsweep.rl.policy",
+    "Results": "qsweep.analysis.results",
+    "Trainable": "qsweep.sweeps.tune.trainable",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -35,12 +41,14 @@ def run(
 
     `spec` is a YAML file, a preset's name or a mapping. `overrides` are `KEY=VALUE` strings, and keyword arguments are
     the same with Python values: `run("quickstart", lr=[1e-3, 1e-4], seeds=5)`.
+
+    In a process that is connected to Ray, the sweep runs on that cluster unless `address` names another, or `local`.
     """
-    from qsweep.sweeps.runner import run_sweep
+    from qsweep.sweeps.driver.process import run_apart
     from qsweep.sweeps.spec.schema import load_spec
 
     written = [f"{name}={json.dumps(value, default=_listed, ensure_ascii=False)}" for name, value in settings.items()]
-    outcome = run_sweep(
+    outcome = run_apart(
         load_spec(spec, [*overrides, *written]), out and os.fspath(out), address, quiet=quiet, same_code=same_code
     )
     if outcome.interrupted:
@@ -48,6 +56,15 @@ def run(
     if outcome.failed:
         warnings.warn(f"{outcome.failed} failed in {outcome.location}: see the column `error` of .runs", stacklevel=2)
     return load(outcome.location)
+
+
+@contextmanager
+def local_ray() -> Iterator[None]:
+    """In place of `ray.init()`: a private Ray that stays on loopback, and ends with the block or the process."""
+    from qsweep.cluster.connection import connect
+
+    with connect("local", watched=False):
+        yield
 
 
 def _listed(value: Any) -> Any:

@@ -22,6 +22,7 @@ from qsweep.rl.games.catalog import describe, is_compiled
 from qsweep.rl.imports import import_attribute
 from qsweep.sweeps.spec.user_code import modules_named, use_code
 from qsweep.sweeps.store.locations import open_storage
+from qsweep.sweeps.store.records import from_json, is_trial
 
 if TYPE_CHECKING:
     from qsweep.rl.policy import Policy
@@ -107,6 +108,12 @@ def _one_run(location: str) -> tuple[str, str, bool]:
 
 def _read(location: str, name: str, in_sweep: bool, network: str | None, code: Path | None) -> Saved:
     if (content := open_storage(location).find(name)) is None:
+        trial = from_json(open_storage(location).find(f"{name.rpartition('/seed-')[0]}/trial.json")) if in_sweep else {}
+        if is_trial(trial) and (trainer := trial["settings"].get("trainer")):
+            raise ValueError(
+                f"{name.removesuffix('/policy.pt')} was trained by {trainer}, so it has no policy. qsweep keeps only"
+                " the numbers that a trainer reports: save the model in your function"
+            )
         raise ValueError(f"{location} has no {name}. A run keeps a policy only once it has finished")
     from qsweep.rl.policy import Policy
 

@@ -13,7 +13,8 @@ from qsweep.rl.spelling import fold
 
 NO_ENV = "no-env"
 """The `env` of a trainer that is given none."""
-_HANDED_OVER = {"env": NO_ENV, "env_kwargs": {}, "steps": None, "device": "cpu"}  # each with its value when not set
+# What the function is told beside `params`, each with the value that stands for not set.
+_HANDED_OVER: dict[str, Any] = {"env": NO_ENV, "env_kwargs": {}, "steps": None, "device": "cpu"}
 _KEPT = ("trainer", "params", *_HANDED_OVER)
 
 

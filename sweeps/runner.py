@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -171,21 +171,26 @@ def _checkpoint_seconds() -> float:
     raise ValueError(f"QSWEEP_CHECKPOINT_SECONDS is {text!r}, but must be a number above 0")
 
 
-@contextmanager
-def _stopping_on_signals(queue: JobQueue, signals: list[int]) -> Iterator[None]:
+def _stopping_on_signals(queue: JobQueue, signals: list[int]) -> AbstractContextManager[None]:
     """SIGINT, SIGTERM and SIGHUP stop the sweep at a checkpoint. A second Ctrl-C does not wait for that."""
 
-    def stop(number: int, frame: object) -> None:
+    def stop(number: int) -> None:
         if signals and number == signal.SIGINT:
             raise KeyboardInterrupt
         signals.append(number)
         queue.stopping = True
 
+    return stop_signals(stop)
+
+
+@contextmanager
+def stop_signals(handle: Callable[[int], None]) -> Iterator[None]:
+    """In the block, the signals that stop a sweep go to `handle`."""
     numbers = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
         numbers.append(signal.SIGHUP)
     in_main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, stop) for number in numbers if in_main}
+    before = {number: signal.signal(number, lambda number, _: handle(number)) for number in numbers if in_main}
     try:
         yield
     finally:

@@ -40,7 +40,7 @@ def describe_sweep(location: str) -> str:
         ("trials", f"{len(statuses):,}: {_tally(statuses, live)}"),
         *([("confirm runs", _tally(confirms, live))] if confirms else []),
         *([("steps", f"{sum(run.get('steps', 0) for run in runs):,}")] * any("steps" in run for run in runs)),
-        ("updates", f"{sum(run['updates'] for run in runs):,}"),
+        *([] if all(spec.trainers) else [("updates", f"{sum(run['updates'] for run in runs):,}")]),
         ("CPU time", f"{sum(run['cpu_seconds'] for run in runs):,.0f} s"),
         *(row for env, own in by_env.items() for row in _best(spec, env, own, trials)),
         *(("failed", f"{trial}: {run['error']}") for trial, run in list(failures.items())[:_MOST_SHOWN]),

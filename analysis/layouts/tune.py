@@ -4,6 +4,7 @@ import json
 import math
 import posixpath
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from qsweep.sweeps.store.storage import Storage
 PARAMS = "params.json"
 _BOOKKEEPING = ("time", "config/", "pid", "training_iteration", "iterations_since_restore")
 _MOST_LEVELS = 8
+_OURS = "qsweep_revision"  # in each result of qsweep.Trainable
 
 
 class TuneSweep(Sweep):
@@ -25,10 +27,13 @@ class TuneSweep(Sweep):
 
     def __init__(self, storage: Storage, names: Collection[str], metric: str | None) -> None:
         super().__init__(storage)
+        if metric in (None, "score") and _is_ours(storage, names):
+            metric, self.measure = "score", "evaluation"
         self.quantity = metric or ""
         self._metric = self.quantity.removeprefix("-")
         self._values: dict[str, np.ndarray | Exception] = {}
         self._columns: set[str] = set()
+        self._progress: dict[str, float] = {}
         recorded = self._recorded(names)
         for name in sorted(name for name in names if posixpath.basename(name) == PARAMS):
             folder = name.removesuffix(PARAMS)
@@ -45,7 +50,12 @@ class TuneSweep(Sweep):
 
         longest = max(run.updates for run in self.runs)
         for run in self.runs:
-            if run.status == "finished" and run.updates < longest:
+            if run.name in self._progress:  # budgets may differ, and our trainable says how much of its own is done
+                if run.status in ("finished", "unfinished") and self._progress[run.name] >= 1:
+                    run.status = "finished"
+                elif run.status == "finished":
+                    run.status = "stopped"
+            elif run.status == "finished" and run.updates < longest:
                 run.status = "stopped"
             # A function that returns reports no `done`, so without Tune's state file only its length shows the end.
             elif run.status == "unfinished" and not recorded and run.updates == longest > 0:
@@ -92,13 +102,25 @@ class TuneSweep(Sweep):
             self._columns |= {name for name, value in _flat(results[-1]) if is_number(value)}
             self._columns |= {self._metric} if len(values) else set()
             run.updates = max(reports)
+            if _OURS in results[-1] and is_number(progress := results[-1].get("progress")):
+                self._progress[run.name] = progress
             run.status = "finished" if ended or results[-1].get("done") else "unfinished"
         if len(values) and not math.isfinite(values[-1, 1]):
             run.status = "diverged"
         return run
 
     def logs(self, runs: Sequence[Run], kind: Kind) -> Iterator[np.ndarray | Exception]:
-        return (self._values[run.name] if kind == "episodes" else NO_LOG for run in runs)
+        kinds = ("episodes", "evaluations") if self.measure == "evaluation" else ("episodes",)
+        return (self._values[run.name] if kind in kinds else NO_LOG for run in runs)
+
+
+def _is_ours(storage: Storage, names: Collection[str]) -> bool:
+    """Whether the first trial that has a result is of `qsweep.Trainable`."""
+    for name in sorted(name for name in names if posixpath.basename(name) == "result.json"):
+        with suppress(OSError):
+            if content := storage.read(name):
+                return f'"{_OURS}"'.encode() in content.partition(b"\n")[0]
+    return False
 
 
 def _flat(nested: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

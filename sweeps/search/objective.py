@@ -30,6 +30,14 @@ class Logs(NamedTuple):
             episodes = np.concatenate([episodes, running[-1:]])
         return Logs(episodes, evaluations)
 
+    def next_test(self, position: float) -> float:
+        """The position of the first test phase at or past `position`, or if there is none, `position` itself.
+
+        A user's trainer reports when it likes, so that is the report by which it is judged at `position`.
+        """
+        later = self.evaluations[np.searchsorted(self.evaluations[:, 0], position) :]
+        return float(later[0, 0]) if len(later) else position
+
 
 def second_half(returns: np.ndarray) -> np.ndarray:
     return returns[len(returns) // 2 :]

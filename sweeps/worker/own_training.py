@@ -53,7 +53,7 @@ class SeedRun:
             self._end(process)
         for rung in self.job.rungs:
             if rung not in self.rung_scores and (rung <= self.scored or self.status == "finished"):
-                self.rung_scores[rung] = self.log.score(next((e.step for e in log.evaluations if e.step >= rung), 1e99))
+                self.rung_scores[rung] = self.log.score(self.log.next_test(rung))
 
     def is_before(self, rung: float) -> bool:
         """Whether it has yet to run, if all are to reach `rung`. Past its budget, it has only to return."""

@@ -97,6 +97,9 @@ class RunLog:
     def score(self, until: float = math.inf) -> float | None:
         return score(self._measure, self._logs(), until, self._config.kind.learns)
 
+    def next_test(self, position: int) -> float:
+        return self._logs().next_test(position)
+
     def checksums(self) -> dict[str, logs.Checksum]:
         return {name: logs.checksum(self.files[name]) for name in COLUMNS if name in self.files}
 

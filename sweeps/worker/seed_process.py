@@ -61,7 +61,7 @@ class SeedProcess:
         os.close(self._output)
 
     def _take(self, file: int, blocks: int) -> bytes:
-        taken = []
+        taken: list[bytes] = []
         while file in self._selector.get_map() and len(taken) < blocks:
             try:
                 taken.append(os.read(file, _BLOCK))

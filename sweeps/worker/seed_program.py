@@ -108,10 +108,20 @@ def _train(name: str, link: socket.socket) -> None:
             report.conclude(function(request["params"], seed, report))
         except (Exception, SystemExit, KeyboardInterrupt) as error:
             if not (isinstance(error, SystemExit) and not error.code):
+                _leave_out_report(error)
                 said = f"{name} ran out of memory" if isinstance(error, MemoryError) else blame(error, f"{name} failed")
                 report.send(error=str(said)[:2000], traceback=whole_traceback(error))
     except Stopped:
         pass
+
+
+def _leave_out_report(error: BaseException) -> None:
+    """If `report` raised, end the traceback at the user's line that called it."""
+    entry = error.__traceback__
+    while entry and entry.tb_next:
+        if entry.tb_next.tb_frame.f_code is Reporter.__call__.__code__:
+            entry.tb_next = None
+        entry = entry.tb_next
 
 
 def _seed_globals(seed: int) -> None:
