@@ -37,6 +37,8 @@ class Study:
                 self.scales[name] = Scale(low, high, known.log and scale.log)
 
         runs = self._without_repeats([run for sweep in sweeps for run in sweep.runs])
+        if window and runs and all(run.is_own_trainer for run in runs):
+            raise ValueError("--window scores training episodes, and a trainer reports none. Leave it out")
         self._mixed = len({sweep.layout for sweep in sweeps}) > 1
         self.recorded = list(dict.fromkeys(name for settings in _distinct(runs) for name in settings))
         self.names = ["source"] * self._mixed + self._varying(runs)
@@ -91,8 +93,8 @@ class Study:
         everything = self.window == "all" or (not self.window and not any(run.learns for run in self.runs))
         if self.unit == "iterations" and (self.window or self.measure != "evaluation"):
             return f"mean {self.sweeps[0].quantity} of {'all' if everything else 'the second half of the'} reports"
-        if self.runs and not self.window and all(run.is_own_trainer for run in self.runs):
-            return f"the {'best' if self.measure == 'best-evaluation' else 'last'} score that the trainer reported"
+        if self.runs and all(run.is_own_trainer for run in self.runs):
+            return f"{'best' if self.measure == 'best-evaluation' else 'last'} score that the trainer reported"
         return "mean return of all episodes" if everything else MEASURES[self.window or self.measure]
 
     def _without_repeats(self, runs: list[Run]) -> list[Run]:

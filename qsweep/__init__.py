@@ -44,7 +44,7 @@ def run(
 
     In a process that is connected to Ray, the sweep runs on that cluster unless `address` names another, or `local`.
     """
-    from qsweep.sweeps.driver.process import run_apart
+    from qsweep.sweeps.driver_process import run_apart
     from qsweep.sweeps.spec.schema import load_spec
 
     written = [f"{name}={json.dumps(value, default=_listed, ensure_ascii=False)}" for name, value in settings.items()]

@@ -71,7 +71,7 @@ def run_sweep(
 
 
 def run_prepared(sweep: Prepared, address: str | None, quiet: bool) -> SweepExit:
-    """If the cluster is lost, this ends the process. `driver/process.py` runs it in one that can be spared."""
+    """If the cluster is lost, this ends the process. `driver_process.py` runs it in one that can be spared."""
     return _run(sweep, partial(_on_ray, address), quiet)
 
 

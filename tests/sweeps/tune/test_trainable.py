@@ -77,7 +77,7 @@ def test_a_checkpoint_goes_on_under_other_hyperparameters(trainable, tmp_path):
         return clone.train()
 
     same = last_result()
-    for change in ({"lr": 0.02}, {"gamma": 0.5}, {"n_step": 1}, {"tau": 0.1}, {"loss": "Huber"}):
+    for change in ({"lr": 0.02}, {"gamma": 0.5}, {"n_step": 1}, {"tau": 0.1}, {"loss": "MSE"}):
         assert last_result(**change)["sample_q"] != same["sample_q"], change
     assert last_result(epsilon_end=0.5)["epsilon"] == 0.5
     assert last_result(update_every=10)["lr"] == 0, "annealing ends at zero, and never passes it"

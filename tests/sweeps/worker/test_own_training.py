@@ -169,6 +169,8 @@ def test_asha_judges_the_mean_at_the_first_report_past_a_rung_and_the_analysis_a
     curves = next(tags for run, tags in board(out).items() if "params.x=6 params.every=7" in run)
     assert [step for step, _ in curves["episode/test_return"]] == list(range(7, 106, 7))
     assert curves["user/loss"][0] == (7, pytest.approx(1 / 7))
+    with pytest.raises(ValueError, match="a trainer reports none"):
+        results.table(window="all")
     for source in (out, next(out.glob("trials/*/seed-10000"))):
         with pytest.raises(ValueError, match="trained by mine:train, so it has no policy"):
             load_policy(source)

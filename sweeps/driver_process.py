@@ -19,7 +19,7 @@ from qsweep.cluster.watchdog import LOST_EXIT
 from qsweep.sweeps.runner import Location, Prepared, SweepExit, run_prepared, runs_here, stop_signals
 from qsweep.sweeps.spec.schema import Spec
 
-_PROGRAM = "from qsweep.sweeps.driver.process import drive; drive()"
+_PROGRAM = "from qsweep.sweeps.driver_process import drive; drive()"
 
 
 def run_apart(spec: Spec, out: Location, address: str | None, *, quiet: bool, same_code: bool) -> SweepExit:
