@@ -119,11 +119,15 @@ class Study:
             for name in dict.fromkeys(swept + self.recorded)
         }
         names = [name for name, seen in values.items() if len(seen - {None}) > 1]
+        if any(settings.get("recipe") == "modern" for settings in distinct):
+            typed = {name for sweep in self.sweeps for name in sweep.spec.get("base", {})}
+            names = [name for name in names if name in (*swept, *typed, "env", "code")]
 
         def count(names: list[str]) -> int:
             return len({tuple(map(settings.get, names)) for settings in distinct})
 
-        # One value or N/A usually follows from `model`, and is shown only if it tells configurations apart.
+        # One value or N/A usually follows from `model`, and what the modern recipe chose from the budget or the game.
+        # These are shown only if they tell configurations apart.
         for name, seen in values.items():
             if name not in names and len(seen) > 1 and count([*names, name]) > count(names):
                 names.append(name)

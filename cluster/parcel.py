@@ -23,6 +23,7 @@ class Parcel:
     files: dict[str, bytes]  # the spec as SPEC_FILE, and the user's own games beside it
     trial_cpus: int
     trial_bytes: int
+    same_code: bool = False
 
     def node_memory(self, cpus: int, given: int | None) -> int:
         """The memory to ask for on a node with `cpus` cores: `given`, or enough to keep them all busy."""
@@ -41,7 +42,7 @@ class Parcel:
 
     def run_arguments(self, folder: str) -> str:
         """Python's arguments. `folder` is shell text for the folder that holds the files."""
-        return f"-P -m qsweep run {folder}/{SPEC_FILE} --out={quote(self.out)}"
+        return f"-P -m qsweep run {folder}/{SPEC_FILE} --out={quote(self.out)}" + " --same-code" * self.same_code
 
     def archive(self, folder: str) -> bytes:
         buffer = io.BytesIO()

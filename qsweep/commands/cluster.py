@@ -11,6 +11,7 @@ import typer
 
 from qsweep.cluster.access import JOBS_PORT, PORT, token_source
 from qsweep.cluster.node import LOOPBACK, Node
+from qsweep.commands.sweep import SameCode
 from qsweep.sweeps.wording import printable
 
 if TYPE_CHECKING:
@@ -163,7 +164,7 @@ def _client(address: str | None) -> "Jobs":
     return Jobs(head_address(address))
 
 
-def _pack(source: str, overrides: list[str] | None, seeds: int | None, out: str | None) -> "Parcel":
+def _pack(source: str, overrides: list[str] | None, seeds: int | None, out: str | None, same_code: bool) -> "Parcel":
     import yaml
 
     from qsweep.cluster.parcel import SPEC_FILE, Parcel
@@ -174,9 +175,13 @@ def _pack(source: str, overrides: list[str] | None, seeds: int | None, out: str 
 
     spec = load_spec(source, overrides or [], seeds)
     trial_bytes = estimate(spec, here=False).trial_bytes
-    text = yaml.safe_dump(spec.model_dump(mode="json"), sort_keys=False, allow_unicode=True, default_flow_style=None)
+    text = yaml.safe_dump(
+        spec.model_dump(mode="json", exclude_unset=True), sort_keys=False, allow_unicode=True, default_flow_style=None
+    )
     files = {SPEC_FILE: text.encode()} | files_to_send(spec.code_folder, spec.modules)
-    return Parcel(spec.name, open_storage(out or f"runs/{spec.name}").location, files, spec.resources.cpus, trial_bytes)
+    return Parcel(
+        spec.name, open_storage(out or f"runs/{spec.name}").location, files, spec.resources.cpus, trial_bytes, same_code
+    )
 
 
 def _follow(client: "Jobs", job: "Job") -> None:
@@ -193,11 +198,12 @@ def submit(
     overrides: Overrides = None,
     out: Out = None,
     seeds: Seeds = None,
+    same_code: SameCode = False,
     address: Address = None,
     follow: Follow = False,
 ) -> None:
     """Run a sweep as a job that outlives this command, and print its id. The same command again resumes it."""
-    parcel = _pack(source, overrides, seeds, out)
+    parcel = _pack(source, overrides, seeds, out, same_code)
     client = _client(address)
     job = client.submit(parcel)
     print(job.id, flush=True)
@@ -245,6 +251,7 @@ def slurm(
     overrides: Overrides = None,
     out: Out = None,
     seeds: Seeds = None,
+    same_code: SameCode = False,
     nodes: Annotated[int, typer.Option(min=1)] = 1,
     cpus: NodeCpus = 8,
     gpus: NodeGpus = 0,
@@ -255,7 +262,7 @@ def slurm(
     """Print an sbatch script that runs the sweep."""
     from qsweep.cluster.slurm import sbatch_script
 
-    parcel = _pack(source, overrides, seeds, out)
+    parcel = _pack(source, overrides, seeds, out, same_code)
     script = sbatch_script(parcel, nodes=nodes, cpus=cpus, gpus=gpus, memory=memory, time=time, options=sbatch or ())
     print(script, end="")
 
@@ -267,6 +274,7 @@ def kuberay(
     out: Annotated[str, typer.Option(help="s3://..., or /MOUNT/NAME with --claim.")],
     overrides: Overrides = None,
     seeds: Seeds = None,
+    same_code: SameCode = False,
     workers: Annotated[int, typer.Option(min=1)] = 2,
     cpus: NodeCpus = 8,
     gpus: NodeGpus = 0,
@@ -277,6 +285,6 @@ def kuberay(
     """Print a RayJob that runs the sweep on Kubernetes."""
     from qsweep.cluster.kuberay import ray_job
 
-    parcel = _pack(source, overrides, seeds, out)
+    parcel = _pack(source, overrides, seeds, out, same_code)
     size = {"workers": workers, "cpus": cpus, "gpus": gpus}
     print(ray_job(parcel, image=image, memory=memory, claim=claim, secret=secret, **size), end="")

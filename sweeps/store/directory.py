@@ -129,10 +129,21 @@ class Directory:
             read = records.read_rungs(from_json(content), unit, sum(phase_of(seed) == "search" for seed in runs))
             rungs = read or []
             damaged += [name] * (read is None)
-        made_by = record.get("revision", format_1.REVISION), record.get("code")
-        where: tuple[Any, Any, str | None, bool]
-        where = record.get("basis"), record.get("point"), records.board_of(record), "checkpoints" in entries
-        return TrialRecord(trial, record["settings"], record["order"], unit, *made_by, *where, runs, rungs, damage)
+        return TrialRecord(
+            trial,
+            record["settings"],
+            record["order"],
+            unit,
+            revision=record.get("revision", format_1.REVISION),
+            code=record.get("code"),
+            basis=record.get("basis"),
+            point=record.get("point"),
+            board=records.board_of(record),
+            checkpointed="checkpoints" in entries,
+            runs=runs,
+            rungs=rungs,
+            damage=damage,
+        )
 
     def _listing(self, sizes: dict[str, int] | None) -> Iterator[tuple[str, list[str]]]:
         """Each trial's id, with the names directly in its folder."""

@@ -246,3 +246,10 @@ def test_text_fits_the_terminal_and_keeps_every_setting_and_status(sweep, comman
     assert max(map(len, out.splitlines())) <= columns
     for text in ("-1250.00", " to ", "7002", "2.01", "RMSProp-1", "128-64-0", "pruned"):
         assert text in out
+
+
+def test_what_the_recipe_chose_is_a_column_only_if_it_tells_configurations_apart(sweep):
+    writer = sweep(base={"recipe": "modern"}, space={"updates": [10, 20]})
+    for updates, gamma in ((10, 0.9), (20, 0.9), (20, 0.99)):
+        writer.run({"recipe": "modern", "updates": updates, "replay_size": 2 * updates, "gamma": gamma}, [1])
+    assert list(load(writer.path).table())[-4:] == ["status", "budget", "gamma", "trial"]
