@@ -81,7 +81,7 @@ class AgentSettings(GameSettings):
     dueling: bool = False
     """Split the last layer into a value and advantages."""
     noisy: bool = False
-    """Explore by learnt, factorised noise in the dense layers (Fortunato et al., 2018). Epsilon is then 0 if unset."""
+    """Explore by learnt, factorised noise in the dense layers (Fortunato et al., 2018), as well as by epsilon."""
     quantiles: Whole = Field(default=0, ge=0, le=1000)
     """Learn this many quantiles of each action's return (QR-DQN; Dabney et al., 2018); 0 to learn its mean."""
     init: Annotated[str, one_of("uniform", "sprague")] = "uniform"
@@ -177,7 +177,7 @@ class AgentSettings(GameSettings):
             defaults |= {"target_update": 1, "double": "target"}
         elif self.kind.double and self.double == "target":
             defaults |= {"target_update": 1000}
-        return defaults | {"epsilon_start": 0.0, "epsilon_end": 0.0} if self.noisy and not self.network else defaults
+        return defaults
 
     def _conditions(self) -> Iterator[Condition]:
         yield from super()._conditions()

@@ -159,7 +159,6 @@ def test_each_activation(activation, formula):
 def test_noise_explores_and_is_learnt_but_is_not_tested():
     agent, tensors = build(shape=(4,), model="DQN", noisy=True, weight_decay=0)
     states = States(np.ones((1, 2, 4), np.float32), BLANK.slots)
-    assert (agent.config.epsilon_start, agent.config.epsilon_end) == (0, 0)
     assert (tensors["head.weight_sigma"] == 0.5 / math.sqrt(4)).all()
     mean = (tensors["head.weight"].sum(2) + tensors["head.bias"][..., 0]).ravel().tolist()
     assert len({agent.explore(states).tobytes() for _ in range(3)}) == 3

@@ -1,6 +1,6 @@
 # Which of Rainbow's six parts matter? Every combination of them, so that `qsweep glm` gives each one's effect
 # With all six, this is the preset `rainbow`, which says where it departs from the original. Hessel et al. left out one
-# part at a time; those six rows are among these. Without noise, exploration is the recipe's epsilon-greedy.
+# part at a time; those six rows are among these.
 base:
   recipe: modern
   env: CartPole-v1
