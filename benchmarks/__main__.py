@@ -96,6 +96,15 @@ def overhead(updates: int = 35_000) -> None:
 
 
 @app.command()
+def throughput(runs: int = 200) -> None:
+    """How busy a sweep of short runs keeps two cores."""
+    pin(2)
+    from benchmarks import commands
+
+    commands.throughput(runs)
+
+
+@app.command()
 def memory(scale: Annotated[float, typer.Option(help="Multiplies the length of every run.")] = 1.0) -> None:
     """The memory of trials, over a million updates, and over 200 trials in one actor."""
     pin(2)

@@ -23,7 +23,7 @@ from qsweep.sweeps.store.directory import Directory, run_folder
 UPDATES, SEEDS = 10_000, 3
 GRID = {
     "name": "grid",
-    "base": {"model": "DQN-PCA", "updates": UPDATES, "pca_components": 48, "batch_size": 64},
+    "base": {"recipe": "paper", "model": "DQN-PCA", "updates": UPDATES, "pca_components": 48, "batch_size": 64},
     "space": {
         "env": ["CartPole-v0", "Acrobot-v1"],
         "lr": [0.0001, 0.0003, 0.001, 0.003],

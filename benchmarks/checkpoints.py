@@ -21,7 +21,7 @@ TRIALS = [("DDQN-PCA", "CartPole-v0"), ("DDQN-PCA", "Acrobot-v1"), ("DDQN-GS", "
 
 
 def row(model: str, env: str, storage: Folder) -> list[str]:
-    config = Config(model=model, env=env, learning_starts=Config().replay_size)
+    config = Config(recipe="paper", model=model, env=env, learning_starts=Config(recipe="paper").replay_size)
     run = start(config, range(SEEDS), fit_basis(config) if config.kind.uses_pca else None)
     run.advance(1)
     checkpoints, seconds = (

@@ -18,7 +18,8 @@ import psutil
 from benchmarks.machine import hardware, print_table
 from benchmarks.rows import GAMES
 
-PCA = ["model=DQN-PCA", "pca_components=32"]
+PCA = ["recipe=paper", "model=DQN-PCA", "pca_components=32"]
+_STATE = ["env=Acrobot-v1"]  # with the default recipe
 
 
 class Command:
@@ -71,7 +72,7 @@ def start_up() -> None:
             ["`run` of one update, until it exits", f"{command.seconds:.2f}"],
             ["`train` of one update", f"{Command('train', *PCA, 'updates=1', '--out', Path(scratch, 't')).wait():.2f}"],
         ]
-        quick = ["--help", "presets", "run paper-grid1 --dry-run", "status DIR", "table DIR", "eval DIR"]
+        quick = ["--help", "presets", "run quickstart --dry-run", "status DIR", "table DIR", "eval DIR"]
         for line in quick:
             arguments = [out if word == "DIR" else word for word in line.split()]
             rows.append([f"`{line}`", f"{statistics.median(Command(*arguments).wait() for _ in range(3)):.2f}"])
@@ -100,6 +101,35 @@ def overhead(updates: int) -> None:
         ([name, f"{train:.1f}", f"{run:.1f}", f"{run / train - 1:+.1%}"] for name, (train, run) in rows.items()),
     )
     print(f"While a trial trains, the driver and Ray's node use {_bystanders(updates, cores[0]):.1%} as much CPU time.")
+    print(hardware("ray"))
+
+
+def throughput(runs: int) -> None:
+    """A sweep of runs of about a second each, beside the rate of a long `train` on each core at once."""
+    cores = sorted(os.sched_getaffinity(0))
+
+    def train(steps: int) -> float:
+        with TemporaryDirectory() as scratch, ThreadPoolExecutor() as waiters:
+            settings = [*_STATE, f"steps={steps}"]
+            commands = [Command("train", *settings, "--out", Path(scratch, str(core)), core=core) for core in cores]
+            return statistics.fmean(waiters.map(Command.wait, commands))
+
+    train(1000)  # fills the caches
+    start_up = train(1000)
+    steps = int(round(200_000 / (train(201_000) - start_up), -3))
+    rate = 10 * steps / (train(10 * steps + 1000) - start_up)
+    with TemporaryDirectory() as scratch:
+        rates = ",".join(str((1000 + i) / 1e6) for i in range(runs))
+        seconds = sweep(Path(scratch, "run"), [*_STATE, f"steps={steps}", f"lr={rates}"], 1).wait()
+    share = runs * steps / seconds / (len(cores) * rate)
+    header = [
+        "Runs",
+        "Steps each",
+        "`train`, steps a second",
+        "`run`, seconds from command to table",
+        "Share of that rate",
+    ]
+    print_table(header, [[runs, f"{steps:,}", f"{rate:,.0f}", f"{seconds:.1f}", f"{share:.1%}"]])
     print(hardware("ray"))
 
 
@@ -148,11 +178,11 @@ def memory(scale: float) -> None:
 
     def rows() -> Iterator[list[object]]:
         for game, components in GAMES.items():
-            settings = [f"env={game}", f"pca_components={components}"]
+            settings = ["recipe=paper", f"env={game}", f"pca_components={components}"]
             yield train(f"DDQN-PCA on {game}", settings, 3000, 5)  # 2,500 updates fill the replay
             yield in_one_actor(f"{game} in a Ray worker", [*settings, f"updates={round(3000 * scale)}"], 5)
         for seeds in (1, 5):
-            yield train("DDQN-GS on acrobot", ["model=DDQN-GS", "env=acrobot"], 3000, seeds)
+            yield train("DDQN-GS on acrobot", ["recipe=paper", "model=DDQN-GS", "env=acrobot"], 3000, seeds)
         yield train("DQN-PCA on cartpole, one layer of 32", [*PCA, "layers=32"], 1_000_000, 1)
         trials = round(200 * scale)
         search = ["lr={loguniform: [1e-4, 1e-2]}", "search.method=random", f"search.samples={trials}"]

@@ -123,7 +123,9 @@ def trials(folder: Path, count: int = 2000, parts: int = 4) -> None:
 
 def workers(folder: Path, count: int = 16) -> None:
     (folder / "idle.py").write_text(IDLE_GAME)
-    (folder / "spec.yaml").write_text("base: {env: 'idle:Idle-v0', model: DQN, observation: state, layers: [4]}")
+    (folder / "spec.yaml").write_text(
+        "base: {recipe: paper, env: 'idle:Idle-v0', model: DQN, observation: state, layers: [4]}"
+    )
     rates = ",".join(f"{i + 1}e-4" for i in range(count))
     spec = load_spec(
         folder / "spec.yaml", [f"lr={rates}", "updates=100000", "batch_size=2", "replay_size=100"], seeds=3

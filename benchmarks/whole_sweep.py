@@ -17,7 +17,14 @@ from qsweep.sweeps.spec.schema import load_spec
 from qsweep.sweeps.spec.space import grid
 
 _SEEDS = 3
-_GRID = ["model=DQN-PCA", "env=cartpole,mountaincar,acrobot", "lr=0.001,0.0005", "gamma=0.97,0.99", "loss=huber,mse"]
+_GRID = [
+    "recipe=paper",
+    "model=DQN-PCA",
+    "env=cartpole,mountaincar,acrobot",
+    "lr=0.001,0.0005",
+    "gamma=0.97,0.99",
+    "loss=huber,mse",
+]
 
 
 def whole_sweep(updates: int) -> None:
