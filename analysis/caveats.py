@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
-from qsweep.analysis.copies import originals
-from qsweep.analysis.formats import TIED
 from qsweep.analysis.runs import Run
+from qsweep.analysis.stats.copies import originals
+from qsweep.analysis.stats.ties import seeds_differ
 from qsweep.analysis.study import Study
-from qsweep.analysis.ties import seeds_differ
+from qsweep.analysis.tables.formats import TIED
 from qsweep.analysis.values import describe, listed
 from qsweep.sweeps.search.state import CUT
 from qsweep.sweeps.wording import counted

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from qsweep.analysis.curves import rolling
-from qsweep.analysis.glm import glm_table, models
-from qsweep.analysis.layouts.detect import read_sweep
 from qsweep.analysis.ranking import rank_runs
+from qsweep.analysis.readers.detect import read_sweep
 from qsweep.analysis.runs import Kind, Run, Sweep, readable_logs, tell_apart
+from qsweep.analysis.stats.curves import rolling
+from qsweep.analysis.stats.glm import glm_table, models
 from qsweep.analysis.study import Study, Where
-from qsweep.analysis.tables import heading, ranking_table, run_row
-from qsweep.analysis.terminal import as_text, terminal_width
+from qsweep.analysis.tables.ranking import heading, ranking_table, run_row
+from qsweep.analysis.tables.terminal import as_text, terminal_width
 from qsweep.analysis.values import known_name
 from qsweep.sweeps.search.ranking import can_win
 from qsweep.sweeps.wording import counted
@@ -23,7 +23,7 @@ from qsweep.sweeps.wording import counted
 if TYPE_CHECKING:
     import pandas as pd
 
-    from qsweep.analysis.layouts.own import OwnSweep
+    from qsweep.analysis.readers.own import OwnSweep
 
 _CURVES: dict[str, tuple[Kind, int]] = {
     "return": ("episodes", 1),
@@ -40,7 +40,7 @@ def load(*directories: str | os.PathLike[str], metric: str | None = None) -> "Re
     sweeps = [read_sweep(directory, metric) for directory in directories]
     tell_apart(sweeps)
     if own := [sweep for sweep in sweeps if sweep.layout == "qsweep"]:
-        from qsweep.analysis.layouts.alignment import align  # only this layout needs pyarrow
+        from qsweep.analysis.readers.alignment import align  # only this layout needs pyarrow
 
         align(cast("list[OwnSweep]", own))
     return Results(sweeps)

@@ -8,7 +8,7 @@ from typing import Any
 from qsweep.analysis.ranking import Entry, rank_configurations
 from qsweep.analysis.runs import Run, Scale, Sweep
 from qsweep.analysis.scoring import WINDOWS, scored
-from qsweep.analysis.ties import mark_ties
+from qsweep.analysis.stats.ties import mark_ties
 from qsweep.analysis.values import UNRECORDED, known_name, levels, listed, matches, show
 from qsweep.sweeps.spec.measures import MEASURES
 from qsweep.sweeps.wording import counted

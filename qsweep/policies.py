@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from qsweep.analysis.formats import Column, Row, Table
 from qsweep.analysis.output import write_output
 from qsweep.analysis.results import Results, load
-from qsweep.analysis.statistics import interval
+from qsweep.analysis.stats.inference import interval
+from qsweep.analysis.tables.formats import Column, Row, Table
 from qsweep.rl.games.catalog import describe, is_compiled
 from qsweep.rl.imports import import_attribute
 from qsweep.sweeps.spec.user_code import modules_named, use_code

@@ -11,9 +11,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
-from qsweep.analysis.copies import originals
-from qsweep.analysis.curves import band
-from qsweep.analysis.formats import score_text
 from qsweep.analysis.ranking import Entry
 from qsweep.analysis.report.style import (
     BEST,
@@ -30,7 +27,10 @@ from qsweep.analysis.report.style import (
     short,
 )
 from qsweep.analysis.runs import Kind
+from qsweep.analysis.stats.copies import originals
+from qsweep.analysis.stats.curves import band
 from qsweep.analysis.study import Study
+from qsweep.analysis.tables.formats import score_text
 from qsweep.analysis.values import describe, levels, show
 
 MOST_COLUMNS = 8

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from qsweep.analysis.findings import influence
-from qsweep.analysis.glm import Model
 from qsweep.analysis.ranking import Entry
+from qsweep.analysis.report.findings import influence
 from qsweep.analysis.report.style import BEST, BLUE, GREY, INK, blank, label, log_axis, name_label, short
+from qsweep.analysis.stats.glm import Model
 from qsweep.analysis.study import Study
 from qsweep.analysis.values import is_number, levels, show
 

@@ -12,15 +12,17 @@ import jinja2
 import matplotlib.style
 import yaml
 
-from qsweep.analysis import caveats, findings, pruning
-from qsweep.analysis.formats import Column, score_text
-from qsweep.analysis.glm import models
+from qsweep.analysis import caveats
 from qsweep.analysis.output import check_output, write_output
+from qsweep.analysis.report import findings
 from qsweep.analysis.report.gallery import FILE_FORMATS, Gallery
 from qsweep.analysis.report.sections import FIGURES, TOP, Section
 from qsweep.analysis.report.style import RC
 from qsweep.analysis.runs import Run, Sweep
+from qsweep.analysis.stats import pruning
+from qsweep.analysis.stats.glm import models
 from qsweep.analysis.study import Study
+from qsweep.analysis.tables.formats import Column, score_text
 from qsweep.analysis.values import known_name, levels, show
 from qsweep.sweeps.search.state import LOST
 from qsweep.sweeps.wording import counted, printable

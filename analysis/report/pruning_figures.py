@@ -5,8 +5,8 @@ import math
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from qsweep.analysis.pruning import Cuts, Replay, was_cut
 from qsweep.analysis.report.style import BEST, BLUE, GREY, blank, log_axis
+from qsweep.analysis.stats.pruning import Cuts, Replay, was_cut
 from qsweep.sweeps.search.state import Tier
 
 

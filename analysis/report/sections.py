@@ -7,21 +7,23 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from qsweep.analysis import caveats, findings, pruning
-from qsweep.analysis.formats import Row
-from qsweep.analysis.glm import Model, quality
-from qsweep.analysis.layouts.own import OwnSweep
-from qsweep.analysis.learning import PUBLISHED, best_test_phase, learning
-from qsweep.analysis.pca_figure import pca_figure
+from qsweep.analysis import caveats
 from qsweep.analysis.ranking import Entry, rank_runs
+from qsweep.analysis.readers.own import OwnSweep
+from qsweep.analysis.report import findings
 from qsweep.analysis.report.curve_figures import MOST_CELLS, curves_figure, grid_figure, is_trainer
 from qsweep.analysis.report.effect_figures import effects_figure, marginals_figure
 from qsweep.analysis.report.gallery import Gallery
+from qsweep.analysis.report.pca_figure import pca_figure
 from qsweep.analysis.report.pruning_figures import cuts_figure, replay_figure
 from qsweep.analysis.scoring import TESTED
-from qsweep.analysis.statistics import interval
+from qsweep.analysis.stats import pruning
+from qsweep.analysis.stats.glm import Model, quality
+from qsweep.analysis.stats.inference import interval
+from qsweep.analysis.stats.learning import PUBLISHED, best_test_phase, learning
 from qsweep.analysis.study import Study
-from qsweep.analysis.tables import entry_row, run_row
+from qsweep.analysis.tables.formats import Row
+from qsweep.analysis.tables.ranking import entry_row, run_row
 from qsweep.analysis.values import describe
 from qsweep.pca.basis import Basis
 from qsweep.sweeps.search.ranking import can_win

@@ -42,8 +42,8 @@ def pca(
     describe(config)
     out.expanduser().parent.mkdir(parents=True, exist_ok=True)
 
-    from qsweep.analysis.pca_figure import pca_figure
     from qsweep.analysis.report.gallery import saved
+    from qsweep.analysis.report.pca_figure import pca_figure
     from qsweep.rl.sampling import fit_basis
 
     basis = fit_basis(config)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from qsweep.analysis.formats import Table
     from qsweep.analysis.study import Study
+    from qsweep.analysis.tables.formats import Table
 
 app = typer.Typer()
 
@@ -45,7 +45,7 @@ def table(
     form: Format = "text",
 ) -> None:
     """Rank the configurations or the runs of each environment."""
-    from qsweep.analysis.tables import ranking_table
+    from qsweep.analysis.tables.ranking import ranking_table
 
     form = format_name(form)
     print_table(ranking_table(_study(directories, metric, where, window), by, top), form)
@@ -62,7 +62,7 @@ def glm(
     form: Format = "text",
 ) -> None:
     """Estimate how much each setting changes the score."""
-    from qsweep.analysis.glm import glm_table, models
+    from qsweep.analysis.stats.glm import glm_table, models
 
     form = format_name(form)
     study = _study(directories, metric, where, window)
@@ -112,15 +112,15 @@ def _words(text: str) -> list[str]:
 
 
 def format_name(word: str) -> str:
-    from qsweep.analysis.formats import FORMATS
+    from qsweep.analysis.tables.formats import FORMATS
     from qsweep.analysis.values import known_name
 
     return known_name({"md": "markdown", "tex": "latex"}.get(word, word), ["text", *FORMATS], "a format")
 
 
 def print_table(result: "Table", form: str) -> None:
-    from qsweep.analysis.formats import FORMATS
-    from qsweep.analysis.terminal import as_text, terminal_width
+    from qsweep.analysis.tables.formats import FORMATS
+    from qsweep.analysis.tables.terminal import as_text, terminal_width
     from qsweep.sweeps.wording import printable
 
     if form == "text":

@@ -4,9 +4,9 @@ import json
 import pytest
 
 from qsweep.analysis.caveats import caveats
-from qsweep.analysis.findings import what_matters
-from qsweep.analysis.glm import models
+from qsweep.analysis.report.findings import what_matters
 from qsweep.analysis.results import load
+from qsweep.analysis.stats.glm import models
 from qsweep.sweeps.runner import run_in_process
 from qsweep.sweeps.spec.schema import load_spec
 

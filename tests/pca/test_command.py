@@ -2,7 +2,7 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
-from qsweep.analysis.pca_figure import pca_figure
+from qsweep.analysis.report.pca_figure import pca_figure
 from qsweep.commands.pca import app
 from qsweep.pca.basis import Basis
 from qsweep.rl.config import Config

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from qsweep.analysis.layouts.own import OwnSweep
+from qsweep.analysis.readers.own import OwnSweep
 from qsweep.analysis.values import UNRECORDED, frozen
 from qsweep.sweeps.spec.nested import is_part, value_of, with_part
 from qsweep.sweeps.spec.user_code import modules_named

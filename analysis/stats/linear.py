@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from qsweep.analysis.design import SEED, Term, factor_terms, independent, matrix, product, seed_terms, why_dropped
 from qsweep.analysis.runs import Scale
-from qsweep.analysis.statistics import LEVEL
+from qsweep.analysis.stats.design import SEED, Term, factor_terms, independent, matrix, product, seed_terms, why_dropped
+from qsweep.analysis.stats.inference import LEVEL
 from qsweep.analysis.values import listed, show
 from qsweep.sweeps.wording import counted
 

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from qsweep.analysis.layouts import columns
+from qsweep.analysis.readers import columns
 from qsweep.analysis.results import load
 from qsweep.sweeps.runner import run_in_process
 from qsweep.sweeps.spec.schema import load_spec

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qsweep.analysis.layouts.columns import parse_logs
+from qsweep.analysis.readers.columns import parse_logs
 from qsweep.analysis.runs import Kind, Run, Scale, Sweep
 from qsweep.sweeps.search.objective import Logs
 from qsweep.sweeps.search.state import Rules

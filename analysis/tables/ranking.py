@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from qsweep.analysis.caveats import caveats
-from qsweep.analysis.formats import TIED, Column, Row, Table
 from qsweep.analysis.ranking import Entry, rank_runs
 from qsweep.analysis.runs import Run
-from qsweep.analysis.statistics import interval, iqm
+from qsweep.analysis.stats.inference import interval, iqm
 from qsweep.analysis.study import Study
+from qsweep.analysis.tables.formats import TIED, Column, Row, Table
 from qsweep.analysis.values import known_name
 from qsweep.sweeps.search.ranking import confirmation_remark
 from qsweep.sweeps.search.state import LOST, Tier

@@ -10,7 +10,7 @@ import numpy as np
 from qsweep.analysis.ranking import Entry
 from qsweep.analysis.runs import Run
 from qsweep.analysis.scoring import scored_logs
-from qsweep.analysis.statistics import interval, rank_correlation
+from qsweep.analysis.stats.inference import interval, rank_correlation
 from qsweep.analysis.study import Study
 from qsweep.sweeps.search import asha
 from qsweep.sweeps.search.objective import Logs, mean_over_seeds, score

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from qsweep.analysis.formats import score_text
-from qsweep.analysis.glm import Model
 from qsweep.analysis.ranking import Entry
-from qsweep.analysis.statistics import LEVEL
+from qsweep.analysis.stats.glm import Model
+from qsweep.analysis.stats.inference import LEVEL
 from qsweep.analysis.study import Study
+from qsweep.analysis.tables.formats import score_text
 from qsweep.analysis.values import is_number, listed, show
 from qsweep.rl.config import Config
 from qsweep.sweeps.search.ranking import can_win, confirmation_remark

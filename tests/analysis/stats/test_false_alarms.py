@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from qsweep.analysis.glm import models
 from qsweep.analysis.runs import NO_LOG, Run, Scale, Sweep
+from qsweep.analysis.stats.glm import models
 from qsweep.analysis.study import Study
 
 RATES, SIZES = (0.001, 0.002, 0.003, 0.004), (1, 2, 3, 4, 5)

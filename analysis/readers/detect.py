@@ -4,8 +4,8 @@ import os
 import posixpath
 from pathlib import Path
 
-from qsweep.analysis.layouts.authors import AuthorsSweep
-from qsweep.analysis.layouts.tune import PARAMS, TuneSweep
+from qsweep.analysis.readers.authors import AuthorsSweep
+from qsweep.analysis.readers.tune import PARAMS, TuneSweep
 from qsweep.analysis.runs import Sweep
 from qsweep.sweeps.store.directory import MANIFEST, Directory
 
@@ -17,7 +17,7 @@ def read_sweep(location: str | os.PathLike[str], metric: str | None = None) -> S
         problem = "is a file. Give the sweep's directory" if Path(storage.location).exists() else "does not exist"
         raise FileNotFoundError(f"{location} {problem}")
     if storage.find(MANIFEST) is not None:
-        from qsweep.analysis.layouts.own import OwnSweep  # only this layout needs pyarrow
+        from qsweep.analysis.readers.own import OwnSweep  # only this layout needs pyarrow
 
         return OwnSweep(directory)
     names = storage.sizes()

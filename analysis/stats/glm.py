@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from qsweep.analysis.caveats import copies, unequal_data
-from qsweep.analysis.copies import originals
-from qsweep.analysis.formats import Column, Table, score_text
-from qsweep.analysis.linear import Fit, fit
 from qsweep.analysis.ranking import counted_score, lowest
 from qsweep.analysis.runs import Run
+from qsweep.analysis.stats.copies import originals
+from qsweep.analysis.stats.linear import Fit, fit
 from qsweep.analysis.study import Study
+from qsweep.analysis.tables.formats import Column, Table, score_text
 from qsweep.analysis.values import known_name, listed
 from qsweep.sweeps.search.state import CUT, Tier
 from qsweep.sweeps.wording import counted

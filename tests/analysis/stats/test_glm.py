@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 from statsmodels.formula.api import ols
 
-from qsweep.analysis.linear import fit
 from qsweep.analysis.results import load
 from qsweep.analysis.runs import Scale
+from qsweep.analysis.stats.linear import fit
 
 RANGES = {"lr": {"loguniform": [1e-5, 1e-1]}, "gamma": {"uniform": [0.8, 1.0]}}
 

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from qsweep.analysis import findings, pruning
-from qsweep.analysis.learning import best_test_phase, learning
+from qsweep.analysis.report import findings
 from qsweep.analysis.results import load
+from qsweep.analysis.stats import pruning
+from qsweep.analysis.stats.learning import best_test_phase, learning
 
 ENV = "CartPole-v0"
 

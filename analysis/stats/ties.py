@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable, Iterator
 
-from qsweep.analysis.copies import originals
 from qsweep.analysis.ranking import Entry
 from qsweep.analysis.runs import Run
-from qsweep.analysis.statistics import ties, without_seed_effects
+from qsweep.analysis.stats.copies import originals
+from qsweep.analysis.stats.inference import ties, without_seed_effects
 from qsweep.sweeps.search.state import Tier
 
 

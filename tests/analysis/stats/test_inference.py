@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from qsweep.analysis.statistics import interval, iqm, p_value, rank_correlation, ties, without_seed_effects
+from qsweep.analysis.stats.inference import interval, iqm, p_value, rank_correlation, ties, without_seed_effects
 
 
 @pytest.mark.parametrize("seeds", [3, 10])

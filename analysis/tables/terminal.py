@@ -5,7 +5,7 @@ import textwrap
 from dataclasses import dataclass
 from itertools import groupby
 
-from qsweep.analysis.formats import Column, Row, Table
+from qsweep.analysis.tables.formats import Column, Row, Table
 from qsweep.sweeps.wording import printable
 
 _INTERVALS = {"ci_low": "ci_high", "confirmed_low": "confirmed_high"}

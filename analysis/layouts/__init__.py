@@ -1,1 +1,0 @@
-"""Readers of the directories that `load` accepts, one for each layout."""
