@@ -64,7 +64,7 @@ def _fit(config: Config) -> list[object]:
 
 def rllib(words: Sequence[str], seconds: float) -> None:
     from benchmarks import rllib_peer
-    from qsweep.cluster.connection import connect
+    from qsweep.cluster.connect import connect
 
     def line(name: str, config: Config) -> list[object]:
         if config.kind.convolves or config.is_atari:

@@ -20,8 +20,9 @@ from unittest import mock
 
 import psutil
 
-from qsweep.cluster.access import environment, write_token
-from qsweep.cluster.node import Node, Plan, private_folder
+from qsweep.cluster.auth import write_token
+from qsweep.cluster.environment import environment
+from qsweep.cluster.node.process import Node, NodeOptions, private_folder
 from qsweep.sweeps.driver.job_queue import JobQueue
 from qsweep.sweeps.runner import run_sweep
 from qsweep.sweeps.spec.schema import load_spec
@@ -138,7 +139,7 @@ def workers(folder: Path, count: int = 16) -> None:
 
     write_token(folder / "token")
     with environment(RAY_AUTH_TOKEN=None, RAY_AUTH_TOKEN_PATH=str(folder / "token")):
-        node = Node(Plan(private_folder(), cpus=count, memory=count * 2**30))
+        node = Node(NodeOptions(private_folder(), cpus=count, memory=count * 2**30))
         try:
             with sampled(lambda samples: len(steady(samples)) > 300) as samples:
                 run_sweep(spec, folder / "sweep", node.ready()["address"], quiet=True)

@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks.commands import sweep
 from benchmarks.machine import hardware, print_table
-from qsweep.cluster.connection import connect
+from qsweep.cluster.connect import connect
 from qsweep.pca.basis import Basis
 from qsweep.rl.config import Config
 from qsweep.rl.sampling import fit_basis

@@ -12,8 +12,8 @@ from ray.tune import PlacementGroupFactory
 from ray.util.placement_group import PlacementGroup, placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from qsweep.cluster.connection import Cluster
-from qsweep.cluster.jobs import CHECKED
+from qsweep.cluster.connect import Cluster
+from qsweep.cluster.submit.jobs import CHECKED
 
 CHECK_SECONDS = 20
 # How long a running sweep waits when the last node that could hold its trials has left.

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from qsweep.cluster.access import answers
+from qsweep.cluster.addresses import answers
 
 LOST_SECONDS = 15
 LOST_EXIT = 2

@@ -61,7 +61,7 @@ def run(
 @contextmanager
 def local_ray() -> Iterator[None]:
     """In place of `ray.init()`: a private Ray that stays on loopback, and ends with the block or the process."""
-    from qsweep.cluster.connection import connect
+    from qsweep.cluster.connect import connect
 
     with connect("local", watched=False):
         yield

@@ -14,7 +14,7 @@ import traceback
 from collections.abc import Iterable
 from contextlib import suppress
 
-from qsweep.cluster.connection import current_address
+from qsweep.cluster.connect import current_address
 from qsweep.cluster.watchdog import LOST_EXIT
 from qsweep.sweeps.runner import Location, Prepared, SweepExit, run_prepared, runs_here, stop_signals
 from qsweep.sweeps.spec.schema import Spec

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from qsweep.cluster.connection import connect
+from qsweep.cluster.connect import connect
 from qsweep.sweeps.driver import destination
 from qsweep.sweeps.driver.estimate import Estimate, estimate
 from qsweep.sweeps.driver.job_queue import JobQueue

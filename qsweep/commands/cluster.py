@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from qsweep.cluster.access import JOBS_PORT, PORT, token_source
-from qsweep.cluster.node import LOOPBACK, Node
+from qsweep.cluster.addresses import JOBS_PORT, LOOPBACK, PORT
+from qsweep.cluster.auth import token_source
+from qsweep.cluster.node.process import Node
 from qsweep.commands.sweep import SameCode
 from qsweep.sweeps.wording import printable
 
 if TYPE_CHECKING:
-    from qsweep.cluster.jobs import Job, Jobs
-    from qsweep.cluster.parcel import Parcel
+    from qsweep.cluster.submit.bundle import Bundle
+    from qsweep.cluster.submit.jobs import JobsClient, Submission
 
 app = typer.Typer(help="Run a cluster, and send sweeps to one.", no_args_is_help=True)
 
@@ -64,7 +65,7 @@ def _stay(node: Node) -> None:
     # Whoever ends this process can then wait for it, and know that the node is gone too.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
-        node.keeper.wait()
+        node.supervisor.wait()
     finally:
         node.stop()
     raise OSError("the node has ended")
@@ -82,7 +83,7 @@ def up(
     foreground: Foreground = False,
 ) -> None:
     """Start a cluster with this machine as its head, and print its address."""
-    from qsweep.cluster.membership import Size, start_head
+    from qsweep.cluster.node.membership import Size, start_head
 
     node, at = start_head(host, port, jobs_port if jobs else None, Size(cpus, gpus, memory), detached=not foreground)
     print(at["address"], flush=True)
@@ -91,7 +92,7 @@ def up(
     _say(f"The cluster is up. Its token is in {token_source()}.")
     if jobs:
         _say(f"Jobs and Ray's dashboard: http://{at['jobs']}")
-    if node.plan.host == LOOPBACK:
+    if node.options.host == LOOPBACK:
         _say("Only this machine can reach it. For other machines, start it with --host ADDRESS.")
     else:
         _say("\nOn each other machine, copy the token (unless the home folder is shared):")
@@ -113,10 +114,10 @@ def join(
     foreground: Foreground = False,
 ) -> None:
     """Lend this machine to a cluster."""
-    from qsweep.cluster.membership import Size, start_worker
+    from qsweep.cluster.node.membership import Size, start_worker
 
     node, at = start_worker(address, Size(cpus, gpus, memory), detached=not foreground)
-    _say(f"Joined the cluster at {at['address']} as {node.plan.host}.")
+    _say(f"Joined the cluster at {at['address']} as {node.options.host}.")
     if foreground:
         _stay(node)
 
@@ -126,7 +127,7 @@ def down() -> None:
     """End the node that `up` or `join` started on this machine. On the head, sweeps are stopped first."""
     from contextlib import suppress
 
-    from qsweep.cluster.membership import leave, member
+    from qsweep.cluster.node.membership import leave, member
 
     if (found := member()) and found.is_head:
         with suppress(OSError):  # a head that is broken or takes no jobs must still end
@@ -142,12 +143,12 @@ def down() -> None:
 @app.command()
 def status(address: Address = None) -> None:
     """List the nodes, and what is reserved on each."""
-    from qsweep.cluster.census import census
-    from qsweep.cluster.membership import head_address
+    from qsweep.cluster.head import node_usage
+    from qsweep.cluster.node.membership import head_address
 
     head = head_address(address)
     rows = [["node", "address", "role", "CPUs", "GPUs", "memory (GiB)"]]
-    for node in census(head):
+    for node in node_usage(head):
         shares = [
             f"{round(node.used.get(name, 0) / unit, 2):g}/{round(node.total.get(name, 0) / unit, 1):g}"
             for name, unit in (("CPU", 1), ("GPU", 1), ("memory", 2**30))
@@ -157,17 +158,17 @@ def status(address: Address = None) -> None:
     _table(rows)
 
 
-def _client(address: str | None) -> "Jobs":
-    from qsweep.cluster.jobs import Jobs
-    from qsweep.cluster.membership import head_address
+def _client(address: str | None) -> "JobsClient":
+    from qsweep.cluster.node.membership import head_address
+    from qsweep.cluster.submit.jobs import JobsClient
 
-    return Jobs(head_address(address))
+    return JobsClient(head_address(address))
 
 
-def _pack(source: str, overrides: list[str] | None, seeds: int | None, out: str | None, same_code: bool) -> "Parcel":
+def _pack(source: str, overrides: list[str] | None, seeds: int | None, out: str | None, same_code: bool) -> "Bundle":
     import yaml
 
-    from qsweep.cluster.parcel import SPEC_FILE, Parcel
+    from qsweep.cluster.submit.bundle import SPEC_FILE, Bundle
     from qsweep.sweeps.driver.estimate import estimate
     from qsweep.sweeps.spec.schema import load_spec
     from qsweep.sweeps.spec.user_code import files_to_send
@@ -179,12 +180,12 @@ def _pack(source: str, overrides: list[str] | None, seeds: int | None, out: str 
         spec.model_dump(mode="json", exclude_unset=True), sort_keys=False, allow_unicode=True, default_flow_style=None
     )
     files = {SPEC_FILE: text.encode()} | files_to_send(spec.code_folder, spec.modules)
-    return Parcel(
+    return Bundle(
         spec.name, open_storage(out or f"runs/{spec.name}").location, files, spec.resources.cpus, trial_bytes, same_code
     )
 
 
-def _follow(client: "Jobs", job: "Job") -> None:
+def _follow(client: "JobsClient", job: "Submission") -> None:
     for piece in client.follow(job):
         print(piece, end="", flush=True)
     job = client.refresh(job)
@@ -203,16 +204,16 @@ def submit(
     follow: Follow = False,
 ) -> None:
     """Run a sweep as a job that outlives this command, and print its id. The same command again resumes it."""
-    parcel = _pack(source, overrides, seeds, out, same_code)
+    bundle = _pack(source, overrides, seeds, out, same_code)
     client = _client(address)
-    job = client.submit(parcel)
+    job = client.submit(bundle)
     print(job.id, flush=True)
     if follow:
         _follow(client, job)
     job = client.await_start(job)
     there = f" --address {quote(address)}" if address else ""
     _say(f"Job {job.id}: {job.status}. To watch it:")
-    _say(f"  qsweep cluster logs {job.id} --follow{there}\n  qsweep status {quote(parcel.out)}")
+    _say(f"  qsweep cluster logs {job.id} --follow{there}\n  qsweep status {quote(bundle.out)}")
 
 
 @app.command("jobs")
@@ -260,10 +261,10 @@ def slurm(
     sbatch: Annotated[list[str] | None, typer.Option(help="A further sbatch option, such as partition=long.")] = None,
 ) -> None:
     """Print an sbatch script that runs the sweep."""
-    from qsweep.cluster.slurm import sbatch_script
+    from qsweep.cluster.submit.slurm import sbatch_script
 
-    parcel = _pack(source, overrides, seeds, out, same_code)
-    script = sbatch_script(parcel, nodes=nodes, cpus=cpus, gpus=gpus, memory=memory, time=time, options=sbatch or ())
+    bundle = _pack(source, overrides, seeds, out, same_code)
+    script = sbatch_script(bundle, nodes=nodes, cpus=cpus, gpus=gpus, memory=memory, time=time, options=sbatch or ())
     print(script, end="")
 
 
@@ -283,8 +284,8 @@ def kuberay(
     secret: Annotated[str | None, typer.Option(help="A Secret whose keys become variables, such as AWS_*.")] = None,
 ) -> None:
     """Print a RayJob that runs the sweep on Kubernetes."""
-    from qsweep.cluster.kuberay import ray_job
+    from qsweep.cluster.submit.kuberay import ray_job
 
-    parcel = _pack(source, overrides, seeds, out, same_code)
+    bundle = _pack(source, overrides, seeds, out, same_code)
     size = {"workers": workers, "cpus": cpus, "gpus": gpus}
-    print(ray_job(parcel, image=image, memory=memory, claim=claim, secret=secret, **size), end="")
+    print(ray_job(bundle, image=image, memory=memory, claim=claim, secret=secret, **size), end="")

@@ -18,8 +18,8 @@ from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from qsweep.cluster.access import environment
-from qsweep.cluster.connection import Cluster
+from qsweep.cluster.connect import Cluster
+from qsweep.cluster.environment import environment
 from qsweep.cluster.preflight import Preflight
 from qsweep.sweeps.driver.job_queue import JobQueue
 from qsweep.sweeps.tune.actor import ActorSetup, SweepTrainable

@@ -187,7 +187,7 @@ def lab(folder):
     yield lab
     # Shown if the test has failed.
     for host in lab.hosts:
-        logs = f"{host.tmp}/*/ray/session_latest/logs/job-driver* {host.tmp}/*/keeper.log {lab.shared}/*.out"
+        logs = f"{host.tmp}/*/ray/session_latest/logs/job-driver* {host.tmp}/*/supervisor.log {lab.shared}/*.out"
         print(host.name, host.run("sh", "-c", f"tail -qn 30 {logs}", check=False).stdout)
     for part in [*lab.hosts, lab.switch]:
         part.kill()

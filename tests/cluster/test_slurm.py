@@ -3,14 +3,14 @@ import subprocess
 
 import pytest
 
-from qsweep.cluster.parcel import Parcel
-from qsweep.cluster.slurm import sbatch_script, time_limit
+from qsweep.cluster.submit.bundle import Bundle
+from qsweep.cluster.submit.slurm import sbatch_script, time_limit
 
-PARCEL = Parcel("My sweep", "/data/out", {"spec.yaml": b"seeds: 1\n"}, trial_cpus=1, trial_bytes=2**29)
+BUNDLE = Bundle("My sweep", "/data/out", {"spec.yaml": b"seeds: 1\n"}, trial_cpus=1, trial_bytes=2**29)
 
 
 def script(**changes):
-    return sbatch_script(PARCEL, **{"nodes": 1, "cpus": 4, "gpus": 0, "memory": None, "time": "60"} | changes)
+    return sbatch_script(BUNDLE, **{"nodes": 1, "cpus": 4, "gpus": 0, "memory": None, "time": "60"} | changes)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from qsweep.cluster.access import load_ray
+from qsweep.cluster.ray_internals import load_ray
 from qsweep.sweeps.driver.job_queue import JobQueue
 from qsweep.sweeps.runner import run_sweep
 from qsweep.sweeps.store.directory import Directory

@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import qsweep
-from qsweep.cluster.access import load_ray
+from qsweep.cluster.ray_internals import load_ray
 from qsweep.sweeps.runner import run_in_process
 from qsweep.sweeps.spec.schema import load_spec
 from qsweep.sweeps.store.directory import Directory

@@ -13,9 +13,12 @@ from pathlib import Path
 
 import psutil
 
-from qsweep.cluster.access import approach, environment, token_file, token_source, write_token
-from qsweep.cluster.jobs import STOP_SECONDS
-from qsweep.cluster.node import LOOPBACK, Node, Plan, private_folder
+from qsweep.cluster.addresses import LOOPBACK
+from qsweep.cluster.auth import token_file, token_source, write_token
+from qsweep.cluster.environment import environment
+from qsweep.cluster.head import locate
+from qsweep.cluster.node.process import Node, NodeOptions, private_folder
+from qsweep.cluster.submit.jobs import STOP_SECONDS
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Member:
     pid: int
     folder: str
 
-    def keeper(self) -> psutil.Process | None:
+    def supervisor(self) -> psutil.Process | None:
         """None if it has ended. The folder's name tells it from a later process with the same id."""
         with suppress(psutil.Error):
             process = psutil.Process(self.pid)
@@ -58,7 +61,7 @@ def member() -> Member | None:
         found = Member(**json.loads(_record().read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):
         return None
-    if found.keeper():
+    if found.supervisor():
         return found
     shutil.rmtree(found.folder, ignore_errors=True)
     _record().unlink(missing_ok=True)
@@ -90,39 +93,39 @@ def start_head(
     # A job runs this Python, whatever is on the PATH.
     with environment(RAY_AUTH_MODE="token", QSWEEP_PYTHON=sys.executable, RAY_JOB_STOP_WAIT_TIME_S=str(STOP_SECONDS)):
         _refuse_public_token()
-        return _launch(Plan(private_folder(), host, None, port, jobs_port, **asdict(size), detached=detached))
+        return _launch(NodeOptions(private_folder(), host, None, port, jobs_port, **asdict(size), detached=detached))
 
 
 def start_worker(address: str, size: Size, *, detached: bool) -> tuple[Node, dict[str, str]]:
     """Join the cluster whose head is at `address`."""
     _refuse_second(detached)
     _refuse_public_token()
-    host, head, _ = approach(address)
-    return _launch(Plan(private_folder(), host, head, **asdict(size), detached=detached, rejoins=True))
+    host, head, _ = locate(address)
+    return _launch(NodeOptions(private_folder(), host, head, **asdict(size), detached=detached, rejoins=True))
 
 
 def leave() -> Member | None:
     """End this machine's node, and no other process."""
     found = member()
-    if found and (keeper := found.keeper()):
-        keeper.terminate()
+    if found and (supervisor := found.supervisor()):
+        supervisor.terminate()
         # Until it has cleared its folder: where nothing reaps orphans, the process itself never goes.
         for _ in range(600):
             with suppress(psutil.TimeoutExpired):
-                keeper.wait(0.05)
+                supervisor.wait(0.05)
             if not member():
                 return found
         raise TimeoutError(f"process {found.pid} has not ended after 30 s")
     return None
 
 
-def _launch(plan: Plan) -> tuple[Node, dict[str, str]]:
-    node = Node(plan)
+def _launch(options: NodeOptions) -> tuple[Node, dict[str, str]]:
+    node = Node(options)
     try:
         addresses = node.ready()
-        if plan.detached:
+        if options.detached:
             _record().parent.mkdir(parents=True, exist_ok=True)
-            found = Member(addresses["address"], plan.head is None, node.keeper.pid, plan.folder)
+            found = Member(addresses["address"], options.head is None, node.supervisor.pid, options.folder)
             _record().write_text(json.dumps(asdict(found)))
     except BaseException:
         node.stop()

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from shlex import quote
 
-from qsweep.cluster.parcel import OVERHEAD_BYTES, Parcel
+from qsweep.cluster.submit.bundle import OVERHEAD_BYTES, Bundle
 
 MOST_REQUEUES = 50
 
@@ -91,7 +91,7 @@ def time_limit(text: str) -> int:
 
 
 def sbatch_script(
-    parcel: Parcel, *, nodes: int, cpus: int, gpus: int, memory: int | None, time: str, options: Sequence[str] = ()
+    bundle: Bundle, *, nodes: int, cpus: int, gpus: int, memory: int | None, time: str, options: Sequence[str] = ()
 ) -> str:
     """`cpus`, `gpus` and `memory` (bytes) are for each node. `options` are further sbatch options."""
     seconds = time_limit(time)
@@ -100,11 +100,11 @@ def sbatch_script(
         raise ValueError(f"--time {time} leaves no time to train between starting and saving; give 2 minutes or more")
     warning = min(120, seconds // 4)
     directives = [
-        f"--job-name={parcel.label}",
+        f"--job-name={bundle.label}",
         f"--nodes={nodes}",
         "--ntasks-per-node=1",
         f"--cpus-per-task={cpus}",
-        f"--mem={parcel.node_memory(cpus, memory) // 2**20}M",
+        f"--mem={bundle.node_memory(cpus, memory) // 2**20}M",
         *([f"--gres=gpu:{gpus}"] if gpus else []),
         f"--time={time.strip()}",
         f"--signal=B:USR1@{warning}",
@@ -117,10 +117,10 @@ def sbatch_script(
         directives="\n".join(f"#SBATCH {directive}" for directive in directives),
         python=quote(sys.executable),
         warning=warning,
-        unpack=parcel.unpack_commands('"$scratch"'),
+        unpack=bundle.unpack_commands('"$scratch"'),
         gpus=gpus,
         overhead=OVERHEAD_BYTES // 2**20,
-        arguments=parcel.run_arguments('"$scratch"'),
+        arguments=bundle.run_arguments('"$scratch"'),
         requeues=MOST_REQUEUES,
     )
 

@@ -1,4 +1,4 @@
-"""The process that runs one Ray node, and ends all of it: `python -m qsweep.cluster.keeper PLAN`.
+"""The process that runs one Ray node, and ends all of it: `python -m qsweep.cluster.node.supervisor OPTIONS`.
 
 `ray start` cannot do this job. Its processes are ended only by `ray stop`, which ends everyone's, and it always
 starts an autoscaler, a metrics agent and a usage reporter, which cost seconds and a share of a core. So this module
@@ -21,8 +21,10 @@ from typing import Any, NoReturn
 
 import psutil
 
-from qsweep.cluster.access import answers, environment, token_file
-from qsweep.cluster.node import Plan
+from qsweep.cluster.addresses import answers
+from qsweep.cluster.auth import token_file
+from qsweep.cluster.environment import environment
+from qsweep.cluster.node.process import NodeOptions
 
 # Trials exchange a few numbers through Ray, and everything else through the sweep directory.
 OBJECT_STORE_BYTES = 128 * 2**20
@@ -57,58 +59,58 @@ def usable_cpus() -> int:
     return max(1, min(int(get_num_cpus()), allowed))
 
 
-def start_ray(plan: Plan) -> Any:
+def start_ray(options: NodeOptions) -> Any:
     """Start the node's processes, and return Ray's handle on them."""
     import ray._private.utils
     from ray._private.node import Node
     from ray._private.parameter import RayParams
     from ray._private.resource_isolation_config import ResourceIsolationConfig
 
-    serves_jobs = plan.jobs_port is not None
+    serves_jobs = options.jobs_port is not None
 
     class LeanNode(Node):
         def start_head_processes(self) -> None:
-            # A head probes cloud metadata addresses unless this file is in its HOME. Workers keep the real HOME.
-            Path(plan.folder, "ray_bootstrap_config.yaml").write_text("{}")
+            # A head probes cloud metadata addresses unless this file is in its HOME. Workers supervise the real HOME.
+            Path(options.folder, "ray_bootstrap_config.yaml").write_text("{}")
             token = None if os.environ.get("RAY_AUTH_TOKEN") else str(token_file())
-            private = dict.fromkeys(("HOME", "TMPDIR"), plan.folder)
+            private = dict.fromkeys(("HOME", "TMPDIR"), options.folder)
             with environment(**private, PYTHONUSERBASE=site.getuserbase(), RAY_AUTH_TOKEN_PATH=token):
                 super().start_head_processes()
 
-        def start_api_server(self, **options: Any) -> None:
+        def start_api_server(self, **arguments: Any) -> None:
             if serves_jobs:
-                super().start_api_server(**options)
+                super().start_api_server(**arguments)
 
     if not serves_jobs:
         # Ray runs its small node agent only where it believes that the dashboard is not installed.
         ray._private.utils.get_dashboard_dependency_error = ImportError
     parameters = RayParams(
-        gcs_address=plan.head,
-        gcs_server_port=plan.port,
-        node_ip_address=plan.host,
-        node_name=plan.name,
-        num_cpus=usable_cpus() if plan.cpus is None else plan.cpus,
-        num_gpus=plan.gpus,
-        memory=plan.memory,
+        gcs_address=options.head,
+        gcs_server_port=options.port,
+        node_ip_address=options.host,
+        node_name=options.name,
+        num_cpus=usable_cpus() if options.cpus is None else options.cpus,
+        num_gpus=options.gpus,
+        memory=options.memory,
         object_store_memory=OBJECT_STORE_BYTES,
-        temp_dir=plan.ray_folder,
+        temp_dir=options.ray_folder,
         # Short, since the paths of the dashboard's sockets contain it.
-        session_name=None if plan.head else f"session_{os.getpid()}",
-        raylet_socket_name=f"{plan.ray_folder}/raylet",
-        plasma_store_socket_name=f"{plan.ray_folder}/store",
+        session_name=None if options.head else f"session_{os.getpid()}",
+        raylet_socket_name=f"{options.ray_folder}/raylet",
+        plasma_store_socket_name=f"{options.ray_folder}/store",
         include_dashboard=serves_jobs,
-        dashboard_host=plan.host,
-        dashboard_port=plan.jobs_port,  # type: ignore[arg-type]
+        dashboard_host=options.host,
+        dashboard_port=options.jobs_port,  # type: ignore[arg-type]
         dashboard_agent_listen_port=0,
         include_log_monitor=False,  # type: ignore[arg-type]
         no_monitor=True,
         resource_isolation_config=ResourceIsolationConfig(),
-        _system_config=None if plan.head else dict(SYSTEM_CONFIG),  # type: ignore[arg-type]
+        _system_config=None if options.head else dict(SYSTEM_CONFIG),  # type: ignore[arg-type]
     )
     # With spawn_reaper, the kernel ends Ray's processes if this one is killed.
-    node = LeanNode(parameters, head=plan.head is None, shutdown_at_exit=False, spawn_reaper=True)
+    node = LeanNode(parameters, head=options.head is None, shutdown_at_exit=False, spawn_reaper=True)
     # Without this file, a job is given the address of any Ray on the machine.
-    ray._private.utils.write_ray_address(node.gcs_address, plan.ray_folder)
+    ray._private.utils.write_ray_address(node.gcs_address, options.ray_folder)
     return node
 
 
@@ -121,49 +123,49 @@ def kill_descendants() -> None:
             return
 
 
-def watch(node: Any, plan: Plan) -> None:
+def watch(node: Any, options: NodeOptions) -> None:
     """Return when the node has failed or has lost its head."""
     contact = time.monotonic()
     vital = {"raylet", "gcs_server"}
     while not vital & dict(node.dead_processes()).keys() and time.monotonic() - contact < CUT_OFF_SECONDS:
         time.sleep(1)
-        if plan.head is None or answers(plan.head, seconds=2):
+        if options.head is None or answers(options.head, seconds=2):
             contact = time.monotonic()
         with suppress(ChildProcessError):
             os.waitpid(-1, os.WNOHANG)  # an adopted orphan that has ended
 
 
-def rejoin(plan: Plan) -> Any:
+def rejoin(options: NodeOptions) -> Any:
     """Join the cluster as a new node, once its head answers again. Returns None if it never does."""
     deadline = time.monotonic() + REJOIN_SECONDS
-    while plan.head and plan.rejoins and time.monotonic() < deadline:
+    while options.head and options.rejoins and time.monotonic() < deadline:
         kill_descendants()
-        if answers(plan.head, seconds=2):
+        if answers(options.head, seconds=2):
             for socket in ("raylet", "store"):
-                Path(plan.ray_folder, socket).unlink(missing_ok=True)
+                Path(options.ray_folder, socket).unlink(missing_ok=True)
             try:
-                return start_ray(plan)
+                return start_ray(options)
             except Exception as error:
-                print(f"could not rejoin {plan.head}: {error}", file=sys.stderr)
+                print(f"could not rejoin {options.head}: {error}", file=sys.stderr)
         time.sleep(2)
     return None
 
 
-def keep(plan: Plan) -> NoReturn:
+def supervise(options: NodeOptions) -> NoReturn:
     ending = threading.Lock()
     node = None
 
     def end(*_: object) -> NoReturn:
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
         ending.acquire()
-        if node and plan.head:
+        if node and options.head:
             # A raylet that is asked to end tells the head, which then moves its trials at once.
             raylet = node.all_processes["raylet"][0].process
             raylet.terminate()
             with suppress(psutil.Error):
                 psutil.Process(raylet.pid).wait(timeout=3)
         kill_descendants()
-        shutil.rmtree(plan.folder, ignore_errors=True)
+        shutil.rmtree(options.folder, ignore_errors=True)
         os._exit(0)
 
     def end_with_parent() -> None:
@@ -174,27 +176,27 @@ def keep(plan: Plan) -> NoReturn:
         # Orphaned workers become children of this process, so that none escapes kill_descendants.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     # systemd's cleaner of old temporary files spares a locked folder.
-    fcntl.flock(os.open(plan.folder, os.O_RDONLY), fcntl.LOCK_SH)
+    fcntl.flock(os.open(options.folder, os.O_RDONLY), fcntl.LOCK_SH)
     signal.signal(signal.SIGTERM, end)
-    if not plan.detached:
+    if not options.detached:
         threading.Thread(target=end_with_parent, daemon=True).start()
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     try:
         with answer:
             try:
-                node = start_ray(plan)
+                node = start_ray(options)
             except Exception as error:
                 json.dump({"error": str(error).strip() or repr(error)}, answer)
             else:
                 json.dump({"address": node.gcs_address, "jobs": node.webui_url}, answer)
         while node:
-            watch(node, plan)
+            watch(node, options)
             node = None
-            node = rejoin(plan)
+            node = rejoin(options)
     finally:
         end()
 
 
 if __name__ == "__main__":
-    keep(Plan(**json.loads(sys.argv[1])))
+    supervise(NodeOptions(**json.loads(sys.argv[1])))

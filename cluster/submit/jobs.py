@@ -14,8 +14,10 @@ from typing import Any
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
-from qsweep.cluster.access import control_client, route, split, token_file, token_source
-from qsweep.cluster.parcel import Parcel
+from qsweep.cluster.addresses import route, split
+from qsweep.cluster.auth import token_file, token_source
+from qsweep.cluster.head import control_client
+from qsweep.cluster.submit.bundle import Bundle
 
 REQUEST_SECONDS = 20
 START_SECONDS = 60
@@ -26,7 +28,7 @@ CHECKED = "ready for trials"
 
 
 @dataclass(frozen=True)
-class Job:
+class Submission:
     id: str
     status: str  # pending, running, succeeded, failed or stopped
     out: str
@@ -38,8 +40,8 @@ class Job:
         return self.status in ("pending", "running")
 
 
-def _job(record: dict[str, Any]) -> Job:
-    return Job(
+def _job(record: dict[str, Any]) -> Submission:
+    return Submission(
         id=record["submission_id"],
         status=record["status"].lower(),
         out=record["metadata"]["qsweep_out"],
@@ -57,7 +59,7 @@ def _jobs_url(address: str) -> str:
     return f"http://{split(head)[0]}:{split(served.decode())[1]}"
 
 
-class Jobs:
+class JobsClient:
     """The jobs of the cluster at `address`: its head's HOST:PORT, or the URL of its Jobs API."""
 
     def __init__(self, address: str) -> None:
@@ -92,12 +94,12 @@ class Jobs:
         except (HTTPException, json.JSONDecodeError):
             raise ConnectionError(f"what listens at {self._url} is not Ray's Jobs API") from None
 
-    def all(self) -> list[Job]:
+    def all(self) -> list[Submission]:
         """The cluster's sweeps, oldest first."""
         records = [record for record in self._ask("GET", "jobs/") if "qsweep_out" in (record["metadata"] or {})]
         return sorted(map(_job, records), key=lambda job: job.started)
 
-    def find(self, job_id: str | None) -> Job:
+    def find(self, job_id: str | None) -> Submission:
         """The job with this id, or else the newest."""
         jobs = self.all()
         for job in reversed(jobs):
@@ -106,31 +108,31 @@ class Jobs:
         known = f"the newest are {', '.join(job.id for job in jobs[-5:])}" if jobs else "it has none"
         raise ValueError(f"the cluster has no job{f' {job_id}' if job_id else ''}; {known}")
 
-    def refresh(self, job: Job) -> Job:
+    def refresh(self, job: Submission) -> Submission:
         return _job(self._ask("GET", f"jobs/{job.id}"))
 
-    def log(self, job: Job) -> str:
+    def log(self, job: Submission) -> str:
         return self._ask("GET", f"jobs/{job.id}/logs")["logs"] if job.status != "pending" else ""
 
-    def submit(self, parcel: Parcel) -> Job:
+    def submit(self, bundle: Bundle) -> Submission:
         jobs = self.all()
         for job in jobs:
-            if job.live and job.out == parcel.out:
-                raise ValueError(f"job {job.id} is already writing to {parcel.out}")
+            if job.live and job.out == bundle.out:
+                raise ValueError(f"job {job.id} is already writing to {bundle.out}")
         package = f"_ray_pkg_{secrets.token_hex(8)}.zip"
         # In a folder, because Ray puts the archive's top level on the driver's import path.
-        self._ask("PUT", f"packages/gcs/{package}", parcel.archive("sweep"))
+        self._ask("PUT", f"packages/gcs/{package}", bundle.archive("sweep"))
         request = {
-            "submission_id": f"{parcel.label}-{secrets.token_hex(2)}",
+            "submission_id": f"{bundle.label}-{secrets.token_hex(2)}",
             # Without that variable the trials do not inherit the archive, which each node would then fetch.
             "entrypoint": 'unset RAY_JOB_CONFIG_JSON_ENV_VAR; exec "${QSWEEP_PYTHON:-python}" '
-            + parcel.run_arguments("sweep"),
+            + bundle.run_arguments("sweep"),
             "runtime_env": {"working_dir": f"gcs://{package}"},
-            "metadata": {"qsweep_out": parcel.out},
+            "metadata": {"qsweep_out": bundle.out},
         }
         return self.find(self._ask("POST", "jobs/", json.dumps(request).encode())["submission_id"])
 
-    def await_start(self, job: Job) -> Job:
+    def await_start(self, job: Submission) -> Submission:
         """Wait until the job has passed its checks, and raise its error if it fails them. A slow job just goes on."""
         job = self._until(job, lambda job: not job.live or CHECKED in self.log(job), START_SECONDS)
         if job.status == "failed":
@@ -139,7 +141,7 @@ class Jobs:
             raise OSError(f"job {job.id} failed: {cause.strip()}")
         return job
 
-    def stop(self, jobs: list[Job]) -> list[Job]:
+    def stop(self, jobs: list[Submission]) -> list[Submission]:
         for job in jobs:
             self._ask("POST", f"jobs/{job.id}/stop", b"")
         jobs = [self._until(job, lambda job: not job.live, STOP_SECONDS + 20) for job in jobs]
@@ -148,7 +150,7 @@ class Jobs:
                 raise TimeoutError(f"job {job.id} was told to stop, and is still {job.status}")
         return jobs
 
-    def follow(self, job: Job) -> Iterator[str]:
+    def follow(self, job: Submission) -> Iterator[str]:
         """The job's log, piece by piece, until the job ends."""
         shown = 0
         while True:
@@ -160,7 +162,7 @@ class Jobs:
                 return
             time.sleep(1)
 
-    def _until(self, job: Job, reached: Callable[[Job], bool], seconds: float) -> Job:
+    def _until(self, job: Submission, reached: Callable[[Submission], bool], seconds: float) -> Submission:
         deadline = time.monotonic() + seconds
         while not reached(job := self.refresh(job)) and time.monotonic() < deadline:
             time.sleep(0.25)

@@ -8,11 +8,11 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from qsweep.cluster.access import route, split
+from qsweep.cluster.addresses import route, split
 
 DRIVER = """
 import json, os, sys
-from qsweep.cluster.connection import connect
+from qsweep.cluster.connect import connect
 
 def look():
     import colorsys

@@ -1,4 +1,4 @@
-"""Start and end one Ray node. The node lives under a keeper process (see keeper.py), so this module loads no Ray."""
+"""Start and end one Ray node. The node lives under the process of supervisor.py, so this module loads no Ray."""
 
 import json
 import os
@@ -11,23 +11,14 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-LOOPBACK = "127.0.0.1"
-START_SECONDS = 120
+from qsweep.cluster.addresses import LOOPBACK
+from qsweep.cluster.environment import RAY_SETTINGS
 
-# For every process that loads Ray.
-RAY_SETTINGS = {
-    # Ray would find its own address by a connect to a public resolver. Each node is given its address instead.
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    # A head reports once that reporting is off.
-    "RAY_USAGE_STATS_REPORT_URL": f"http://{LOOPBACK}:9/",
-    # Under `uv run`, Ray would upload the current folder and build an environment for each worker.
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-}
+START_SECONDS = 120
 
 
 @dataclass(frozen=True)
-class Plan:
+class NodeOptions:
     """What kind of node to run."""
 
     folder: str  # private; holds Ray's sockets and logs, and is removed when the node ends
@@ -60,13 +51,13 @@ def private_folder() -> str:
 class Node:
     """A node that is starting or running. Unless detached, it ends with this process, however that ends."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+    def __init__(self, options: NodeOptions) -> None:
+        self.options = options
         environment = os.environ | RAY_SETTINGS
         environment.pop("RAY_ADDRESS", None)
-        with Path(plan.folder, "keeper.log").open("wb") as log:
-            self.keeper = subprocess.Popen(
-                [sys.executable, "-P", "-m", "qsweep.cluster.keeper", json.dumps(asdict(plan))],
+        with Path(options.folder, "supervisor.log").open("wb") as log:
+            self.supervisor = subprocess.Popen(
+                [sys.executable, "-P", "-m", "qsweep.cluster.node.supervisor", json.dumps(asdict(options))],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -77,17 +68,17 @@ class Node:
 
     def ready(self) -> dict[str, str]:
         """Wait until the node is up. Returns the cluster's `address` and, if it serves jobs, its `jobs` address."""
-        assert self.keeper.stdout
-        if not select.select([self.keeper.stdout], [], [], START_SECONDS)[0]:
+        assert self.supervisor.stdout
+        if not select.select([self.supervisor.stdout], [], [], START_SECONDS)[0]:
             raise TimeoutError(f"Ray did not start within {START_SECONDS} s")
-        answer = json.loads(self.keeper.stdout.readline() or '{"error": "its process was killed"}')
+        answer = json.loads(self.supervisor.stdout.readline() or '{"error": "its process was killed"}')
         if "error" in answer:
             raise OSError(f"Ray did not start: {answer['error']}")
         return answer
 
     def stop(self) -> None:
-        self.keeper.terminate()
+        self.supervisor.terminate()
         with suppress(subprocess.TimeoutExpired):
-            self.keeper.communicate(timeout=30)
-        self.keeper.kill()
-        shutil.rmtree(self.plan.folder, ignore_errors=True)
+            self.supervisor.communicate(timeout=30)
+        self.supervisor.kill()
+        shutil.rmtree(self.options.folder, ignore_errors=True)

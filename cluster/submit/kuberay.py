@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
-from qsweep.cluster.keeper import OBJECT_STORE_BYTES
-from qsweep.cluster.node import RAY_SETTINGS
-from qsweep.cluster.parcel import OVERHEAD_BYTES, Parcel
+from qsweep.cluster.environment import RAY_SETTINGS
+from qsweep.cluster.node.supervisor import OBJECT_STORE_BYTES
+from qsweep.cluster.submit.bundle import OVERHEAD_BYTES, Bundle
 
 # The image's user has this home, where a file keeps Ray from probing cloud metadata addresses.
 HOME = "/home/qsweep"
@@ -30,7 +30,7 @@ _Dumper.add_representer(str, _Dumper.represent_str)
 
 
 def ray_job(
-    parcel: Parcel,
+    bundle: Bundle,
     *,
     image: str,
     workers: int,
@@ -46,14 +46,14 @@ def ray_job(
             raise ValueError(f"{option} {name!r} is not a Kubernetes name")
     if not re.fullmatch(r"\w[\w./:@-]*", image):
         raise ValueError(f"--image {image!r} is not the name of an image")
-    in_bucket = parcel.out.startswith("s3://")
-    mount = PurePosixPath(parcel.out).parent
+    in_bucket = bundle.out.startswith("s3://")
+    mount = PurePosixPath(bundle.out).parent
     if not in_bucket and (claim is None or mount == mount.parent):
         raise ValueError(
             "pods lose their files: give --out s3://..., or --out /MOUNT/NAME with a shared volume's --claim"
         )
 
-    volumes: list[dict[str, Any]] = [{"name": "sweep", "configMap": {"name": parcel.label}}]
+    volumes: list[dict[str, Any]] = [{"name": "sweep", "configMap": {"name": bundle.label}}]
     mounts = [
         {"name": "sweep", "mountPath": "/etc/qsweep"},
         {"name": "sweep", "mountPath": f"{HOME}/ray_bootstrap_config.yaml", "subPath": "ray_bootstrap_config.yaml"},
@@ -82,23 +82,23 @@ def ray_job(
     # The entry point passes through two shells, so all that a user wrote is in a file instead.
     script = f"""set -eu
 scratch=$(mktemp -d)
-{parcel.unpack_commands('"$scratch"')}
-exec python {parcel.run_arguments('"$scratch"')}
+{bundle.unpack_commands('"$scratch"')}
+exec python {bundle.run_arguments('"$scratch"')}
 """
     config_map = {
         "apiVersion": "v1",
         "kind": "ConfigMap",
-        "metadata": {"name": parcel.label},
+        "metadata": {"name": bundle.label},
         "data": {"run.sh": script, "ray_bootstrap_config.yaml": "{}"},
     }
-    memory = parcel.node_memory(cpus, memory)
+    memory = bundle.node_memory(cpus, memory)
     worker = group("worker", cpus, gpus, memory)
     worker["rayStartParams"]["memory"] = str(memory - OVERHEAD_BYTES)
     replicas = dict.fromkeys(("replicas", "minReplicas", "maxReplicas"), workers)
     job = {
         "apiVersion": "ray.io/v1",
         "kind": "RayJob",
-        "metadata": {"name": parcel.label},
+        "metadata": {"name": bundle.label},
         "spec": {
             "entrypoint": "sh /etc/qsweep/run.sh",
             "shutdownAfterJobFinishes": True,

@@ -12,9 +12,13 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from qsweep.cluster.access import approach, environment, load_ray, write_token
-from qsweep.cluster.membership import head_address
-from qsweep.cluster.node import LOOPBACK, Node, Plan, private_folder
+from qsweep.cluster.addresses import LOOPBACK
+from qsweep.cluster.auth import write_token
+from qsweep.cluster.environment import environment
+from qsweep.cluster.head import locate
+from qsweep.cluster.node.membership import head_address
+from qsweep.cluster.node.process import Node, NodeOptions, private_folder
+from qsweep.cluster.ray_internals import load_ray
 from qsweep.cluster.watchdog import watching
 
 # The name of a node that exists only to carry one driver's messages.
@@ -50,8 +54,8 @@ def connect(address: str | None = None, watched: bool = True) -> Iterator[Cluste
         yield _embed(stack, watched) if address == "local" else _attach(stack, address, watched)
 
 
-def _start(stack: ExitStack, plan: Plan) -> str:
-    node = Node(plan)
+def _start(stack: ExitStack, options: NodeOptions) -> str:
+    node = Node(options)
     stack.callback(node.stop)
     # While the node starts.
     load_ray()
@@ -63,15 +67,15 @@ def _embed(stack: ExitStack, watched: bool) -> Cluster:
     folder = private_folder()
     write_token(Path(folder, "token"))
     stack.enter_context(environment(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=None, RAY_AUTH_TOKEN_PATH=f"{folder}/token"))
-    plan = Plan(folder)
-    address = _start(stack, plan)
-    return _init(stack, Cluster(address, embedded=True, scratch=Path(folder)), LOOPBACK, plan.ray_folder, watched)
+    options = NodeOptions(folder)
+    address = _start(stack, options)
+    return _init(stack, Cluster(address, embedded=True, scratch=Path(folder)), LOOPBACK, options.ray_folder, watched)
 
 
 def _attach(stack: ExitStack, address: str, watched: bool) -> Cluster:
     if "://" in address:
         raise ValueError(f"a run needs the head's HOST:PORT, not {address}; `qsweep cluster submit` takes an http URL")
-    host, head, nodes = approach(head_address(address))
+    host, head, nodes = locate(head_address(address))
     # A driver talks through a node on its own machine. Where there is none, it brings one that takes no trials.
     folders = [
         node.temp_dir
@@ -81,9 +85,9 @@ def _attach(stack: ExitStack, address: str, watched: bool) -> Cluster:
         and os.access(node.raylet_socket_name, os.W_OK)
     ]
     if not folders:
-        plan = Plan(private_folder(), host, head, cpus=0, gpus=0, name=DRIVER_NODE)
-        _start(stack, plan)
-        folders.append(plan.ray_folder)
+        options = NodeOptions(private_folder(), host, head, cpus=0, gpus=0, name=DRIVER_NODE)
+        _start(stack, options)
+        folders.append(options.ray_folder)
     scratch = stack.enter_context(TemporaryDirectory(prefix="qsweep-", ignore_cleanup_errors=True))
     return _init(stack, Cluster(head, embedded=False, scratch=Path(scratch)), host, folders[0], watched)
 

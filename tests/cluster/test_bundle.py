@@ -7,20 +7,20 @@ import sys
 import pytest
 import yaml
 
-from qsweep.cluster.kuberay import ray_job
-from qsweep.cluster.parcel import Parcel
+from qsweep.cluster.submit.bundle import Bundle
+from qsweep.cluster.submit.kuberay import ray_job
 
 ODD = "a b'c\"d$(touch made)`touch made`\\ %s é\n#SBATCH --x"
 FILES = {"spec.yaml": ODD.encode(), f"games/{ODD}.py": b"x = 1\r\n", "games/data": bytes(range(256)), "empty": b""}
 SIZE = {"image": "example.org/qsweep:1", "workers": 3, "cpus": 4, "gpus": 0, "memory": None}
 
 
-def parcel(name="sweep", out="s3://bucket/prefix", files=FILES):
-    return Parcel(name, out, files, trial_cpus=1, trial_bytes=2**29)
+def bundle(name="sweep", out="s3://bucket/prefix", files=FILES):
+    return Bundle(name, out, files, trial_cpus=1, trial_bytes=2**29)
 
 
 def test_a_pod_unpacks_the_files_and_passes_the_location_as_text(tmp_path):
-    config_map, job = yaml.safe_load_all(ray_job(parcel(out=f"s3://bucket/{ODD}"), **SIZE, claim=None, secret=None))
+    config_map, job = yaml.safe_load_all(ray_job(bundle(out=f"s3://bucket/{ODD}"), **SIZE, claim=None, secret=None))
     assert job["spec"]["entrypoint"] == "sh /etc/qsweep/run.sh"
     python = tmp_path / "python"
     python.write_text(f"#!{sys.executable}\nimport json, sys; print(json.dumps(sys.argv[1:]))")
@@ -35,7 +35,7 @@ def test_a_pod_unpacks_the_files_and_passes_the_location_as_text(tmp_path):
 
 
 def test_every_pod_has_the_token_the_volume_and_the_keys():
-    _, job = yaml.safe_load_all(ray_job(parcel(out="/data/sweep"), **SIZE, claim="results", secret="keys"))
+    _, job = yaml.safe_load_all(ray_job(bundle(out="/data/sweep"), **SIZE, claim="results", secret="keys"))
     cluster = job["spec"]["rayClusterSpec"]
     assert cluster["authOptions"] == {"mode": "token"}
     (workers,) = cluster["workerGroupSpecs"]
@@ -50,16 +50,16 @@ def test_every_pod_has_the_token_the_volume_and_the_keys():
 @pytest.mark.parametrize(("out", "claim"), [("/data/sweep", None), ("/sweep", "results")])
 def test_results_that_would_vanish_with_the_pod_are_refused(out, claim):
     with pytest.raises(ValueError, match="pods lose their files"):
-        ray_job(parcel(out=out), **SIZE, claim=claim, secret=None)
+        ray_job(bundle(out=out), **SIZE, claim=claim, secret=None)
 
 
 @pytest.mark.parametrize(
     ("name", "label"), [("My sweep_2.", "my-sweep-2"), ("2018", "sweep-2018"), ("中", "sweep"), ("x" * 80, "x" * 30)]
 )
 def test_labels(name, label):
-    assert parcel(name).label == label
+    assert bundle(name).label == label
 
 
 def test_a_script_too_large_for_its_scheduler_is_refused():
     with pytest.raises(ValueError, match="over 1 MB"):
-        parcel(files={"data": bytes(800_000)}).unpack_commands("here")
+        bundle(files={"data": bytes(800_000)}).unpack_commands("here")

@@ -17,7 +17,7 @@ OVERHEAD_BYTES = 2 * 2**30
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Bundle:
     name: str
     out: str  # an absolute path or an s3:// address
     files: dict[str, bytes]  # the spec as SPEC_FILE, and the user's own games beside it

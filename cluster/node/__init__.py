@@ -1,0 +1,1 @@
+"""Running a Ray node on this machine."""

@@ -1,0 +1,1 @@
+"""Handing a sweep to Ray's Jobs API, Slurm or KubeRay."""
