@@ -3,10 +3,13 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from qsweep.rl.config import Config
 from qsweep.sweeps.driver.estimate import estimate
+from qsweep.sweeps.spec.other_names import COUNTERPARTS
 from qsweep.sweeps.spec.preset_files import PRESETS
-from qsweep.sweeps.spec.schema import load_spec
+from qsweep.sweeps.spec.schema import Spec, load_spec
 from qsweep.sweeps.spec.space import probes
 from qsweep.sweeps.spec.yaml_text import parse_yaml
 
@@ -46,8 +49,17 @@ def test_every_preset_is_listed_with_its_size():
     }
 
 
-def test_the_example_specs_are_valid():
-    examples = re.findall(r"```yaml\n(.*?)```", (DOCS / "spec.md").read_text(encoding="utf-8"), re.DOTALL)
+def test_the_names_of_other_libraries_are_listed_and_lead_to_ours():
+    listed = rows("other-libraries.md")
+    for names, setting, difference in COUNTERPARTS:
+        assert setting in Config.model_fields.keys() | Spec.model_fields.keys()
+        assert Config.model_fields.keys().isdisjoint(names)
+        assert f"| `{'`, `'.join(names)}` | `{setting}` | {difference} |".replace("  ", " ") in listed
+
+
+@pytest.mark.parametrize("page", ["spec.md", "other-libraries.md"])
+def test_the_example_specs_are_valid(page):
+    examples = re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
     assert examples
     for example in examples:
         assert probes(load_spec(parse_yaml(example)))

@@ -13,23 +13,12 @@ from pydantic import JsonValue, TypeAdapter, ValidationError
 
 from qsweep.rl.config import Config
 from qsweep.rl.spelling import fold, suggestion
+from qsweep.sweeps.spec import other_names
 from qsweep.sweeps.spec.nested import PARENTS, is_part
 
 SETTINGS = Config.model_fields
 _RANGES = ("loguniform", "uniform", "randint")
 _MOST_ENVS = 1000
-_OTHER_NAMES = {
-    "learning_rate": "lr",
-    "discount": "gamma",
-    "buffer_size": "replay_size",
-    "train_freq": "update_every",
-    "net_arch": "layers",
-    "game": "env",
-    "timesteps": "steps",
-    "total_timesteps": "steps",
-    "n_timesteps": "steps",
-    "gradient_steps": "updates_per_action",
-}
 
 
 @dataclass(frozen=True)
@@ -68,8 +57,8 @@ identity = json.JSONEncoder(sort_keys=True).encode
 
 def unknown(key: str, known: Iterable[str], what: str) -> ValueError:
     known = list(known)
-    other = _OTHER_NAMES.get(key.lower())
-    hint = f" Did you mean {other}?" if other in known else suggestion(key[:100], known)
+    names_settings = not SETTINGS.keys().isdisjoint(known) or "base" in known
+    hint = (names_settings and other_names.hint(key)) or suggestion(key[:100], known)
     choices = f" Known: {', '.join(known)}." if len(known) < 12 and not hint else ""
     return ValueError(f"unknown {what} {reprlib.repr(key)}.{hint}{choices}")
 

@@ -22,6 +22,7 @@ _WORDS = {
 }
 _WHOLE = re.compile(r"[-+]?[0-9]+(_[0-9]+)*")
 _REAL = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_TYPE_TAGS = {f"tag:yaml.org,2002:{kind.__name__}": kind for kind in (float, int, str)}
 _MISTYPED = {"\u00a0": " ", "\u2212": "-"}
 
 
@@ -59,6 +60,15 @@ def _scalar(text: str) -> Any:
     return float(text) if _REAL.fullmatch(text) else _WORDS.get(text.lower(), text)
 
 
+def _tagged(event: yaml.ScalarEvent) -> Any:
+    """As in `!!float 5e4`, which files written for PyYAML need."""
+    if (kind := _TYPE_TAGS[str(event.tag)]) is str:
+        return event.value
+    if not (_REAL if kind is float else _WHOLE).fullmatch(event.value):
+        raise ValueError(f"{event.value[:20]!r} is no {kind.__name__}")
+    return kind(event.value if kind is float else _scalar(event.value))
+
+
 class _Builder:
     def __init__(self, events: Iterator[Any]) -> None:
         self._events = events
@@ -86,14 +96,14 @@ class _Builder:
             value, *size = self._anchors[event.anchor]
             self._count(*size)
             return value
-        if event.tag:
-            raise ValueError(f"a spec takes no tags, such as {event.tag[:60]!r}")
+        if event.tag and not (event.tag in _TYPE_TAGS and isinstance(event, yaml.ScalarEvent)):
+            raise ValueError(f"a spec takes no tags but !!float, !!int and !!str on a value, not {event.tag[:60]!r}")
         if depth > _MOST_DEPTH:
             raise ValueError(f"nested more than {_MOST_DEPTH} deep")
         values, characters = self._values, self._characters
         if isinstance(event, yaml.ScalarEvent):
             self._count(1, len(event.value))
-            value = event.value if event.style else _scalar(event.value)
+            value = _tagged(event) if event.tag else event.value if event.style else _scalar(event.value)
         else:
             self._count(1, 0)
             items = self._items(depth + 1)

@@ -74,6 +74,11 @@ def test_aliases_merges_and_keyword_arguments_keep_their_types(load):
     assert spec.space["env_kwargs"] == [first, first | {"g": 2}]
 
 
+def test_a_value_may_carry_its_type_as_in_the_zoos_files(load):
+    spec = load("base: {steps: !!float 5e4, lr: !!float 2.3e-3, env_kwargs: {a: !!float 1, b: !!int '2', c: !!str 3}}")
+    assert repr(spec.base) == repr({"steps": 50_000, "lr": 0.0023, "env_kwargs": {"a": 1.0, "b": 2, "c": "3"}})
+
+
 def bomb(levels):
     return "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(levels))
 
@@ -82,6 +87,13 @@ REFUSALS = {
     "seed: 3": "Did you mean seeds?",
     "base: {batchsize: 3}": "Did you mean batch_size?",
     "space: {learning_rate: [1]}": "Did you mean lr?",
+    "n_timesteps: !!float 5e4": "Did you mean steps?",
+    "base: {exploration_fraction: 0.1}": "Did you mean epsilon_decay? It counts actions",
+    "base: {Target-Network-Frequency: 500}": "Did you mean target_update? It counts updates",
+    "base: {seed: 1}": "Did you mean seeds?",
+    "search: {seeds: 1}": "Did you mean seed?",
+    "base: {lr: !!float fast}": "'fast' is no float",
+    "base: {layers: !!int [1]}": "no tags",
     "search: {method: tpe, sample: 3}": "Did you mean samples?",
     "base: {model: DDQN-PAC}": "Did you mean DDQN-PCA?",
     "lr: 0.1": "under base or space",
