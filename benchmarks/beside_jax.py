@@ -15,8 +15,8 @@ from benchmarks.arithmetic import dense_operations
 from benchmarks.machine import hardware, print_table
 from benchmarks.rates import Ours, rates
 from benchmarks.rows import chosen
-from qsweep.pca.simd import load, store
 from qsweep.rl.config import Config
+from qsweep.rl.native.simd import load, store
 
 _SAME_WORK = {"update_every": 4, "target_update": 100, "replay_size": 100_000, "lr": 0.001, "gamma": 0.99}
 _SAME_WORK |= {"epsilon_end": 0.02, "epsilon_decay": 10_000}

@@ -9,7 +9,6 @@ from torch import nn
 
 from qsweep.rl.config import Config
 from qsweep.rl.learner import Learner
-from qsweep.rl.replay.ring import gather
 from qsweep.sweeps.spec.schema import load_spec
 
 
@@ -33,7 +32,9 @@ def eager_update(learner: Learner) -> Callable[[], object]:
     ).cuda()
     optimizer = torch.optim.RMSprop(network.parameters(), learner.config.lr)
     batch = learner.actor.replay.sample(np.random.default_rng(0).random((1, 32)), 1.0)
-    states, following = (torch.from_numpy(gather(*s)).view(32, 4, 84, 84).cuda() for s in batch[:2])
+    states, following = (
+        torch.from_numpy(s.gather()).view(32, 4, 84, 84).cuda() for s in (batch.states, batch.next_states)
+    )
     actions = torch.from_numpy(batch.actions).view(32, 1).cuda()
     rewards, discounts, _ = torch.from_numpy(batch.returns).view(3, 32).cuda()
 

@@ -1,4 +1,7 @@
-"""Deep Q-learning for all the seeds of one configuration, in lockstep. The seeds share nothing but the clock."""
+"""Deep Q-learning for all the seeds of one configuration, in lockstep. The seeds share nothing but the clock.
+
+The loop is compiled, for every game and network. Those that are written in Python are called from it.
+"""
 
 import math
 import time
@@ -9,49 +12,82 @@ from typing import BinaryIO
 import numpy as np
 
 from qsweep.pca.basis import Basis
-from qsweep.rl import archive, evaluation, schedules
+from qsweep.rl import archive, evaluation
 from qsweep.rl.actor import Actor
 from qsweep.rl.agents.agent import make_agent
-from qsweep.rl.agents.exploration import EpsilonGreedy
+from qsweep.rl.agents.stack import Agent
 from qsweep.rl.config import Config
-from qsweep.rl.games.catalog import make_games
+from qsweep.rl.games.catalog import is_compiled, make_games
 from qsweep.rl.log import Episode, Evaluation, Log, Metrics, Scalar
+from qsweep.rl.native.structs import Doubles1, Doubles2, Floats3, Struct, callback, compiled
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.numerics import fast_numerics
 from qsweep.rl.policy import Policy
+from qsweep.rl.replay.batches import Batch
 from qsweep.rl.replay.encoders import Encoder
-from qsweep.rl.replay.ring import Batch
-from qsweep.rl.replay.scaling import Scaling, reward_scales
+from qsweep.rl.replay.scaling import ObservationScaler, Scaling, reward_scale
 from qsweep.rl.sampling import random_states
-from qsweep.rl.streams import Purpose, Uniforms, generators, sequences
+from qsweep.rl.schedules import Schedules
+from qsweep.rl.streams import Purpose, generators, sequences
 
 SAMPLE_STATES = 128
 _LAST_TEST_FACTOR = 10  # the last test phase, which gives the score, may take this many times `eval_max_actions`
 _LAST_TEST_EPISODES = 5  # and plays at least this many episodes
 
 
-class Learner:
+class Learner(Struct):
+    actor: Actor
+    agent: Agent
+    scaler: ObservationScaler | None
+    schedules: Schedules
+    updates: int
+    actions: int
+    owed: int  # updates that are due before the next action
+    live: bool  # a seed has not diverged
+    _counts_steps: bool
+    _budget: int
+    _first_update: int
+    _update_every: int
+    _updates_per_action: int
+    _target_update: int
+    _eval_every: int
+    _log_every: int
+    _clock_every: int  # actions
+    _scales_rewards: bool
+    _coins: Doubles1
+    _draws: Doubles2
+    _drawn: Batch
+    _batch: Batch  # as the network sees it
+    _errors: Floats3
+
     def __init__(self, config: Config, seeds: Sequence[int], basis: Basis | None) -> None:
-        self.config, self.seeds, self.basis = config, list(seeds), basis
+        self.config, self.seeds, self.basis, count = config, list(seeds), basis, len(seeds)
         games = make_games(config, sequences(seeds, Purpose.GAME))
         self.encoder = Encoder(config, games.observations.shape[1:], basis)
-        self.scaler = self.encoder.scaler(len(seeds), games.observations.dtype)
-        self.actor = Actor(config, games, self.encoder, self.scaler, config.replay_size)
+        self.scaler = scaler = self.encoder.scaler(count, games.observations.dtype)
         self.architecture = Architecture(config, self.encoder.shape, games.actions, self.encoder.format)
         self.agent = make_agent(self.architecture, generators(seeds, Purpose.WEIGHTS))
-        self.values = self.agent.values
+        self.values, randoms = self.agent.values, generators(seeds, Purpose.CHOICES)
+        self.actor = Actor(config, games, self.encoder, scaler, self.agent.explore, randoms, config.replay_size)
         windows, masks = random_states(config, SAMPLE_STATES, config.history + 1, 0)
-        self.samples, self.sample_masks = self.encoder.states(windows, len(seeds)), True if masks is None else masks.T
-        self.uniforms = Uniforms(generators(seeds, Purpose.CHOICES))
-        self.exploration = EpsilonGreedy(len(seeds), config.epsilon_hold)
-        self.log_every = max(100, config.total_updates // 1000)
-        self.updates = self.actions = 0
-        self.owed = 0  # updates that are due before the next action
-        self.diverged: list[int | None] = [None] * len(seeds)
+        self.samples, self.sample_masks = self.encoder.states(windows, count), None if masks is None else masks.T
+        self._scaled_samples = scaler.room_for(self.samples) if scaler else self.samples
+        self.schedules, self.live = Schedules(config), True
+        self.diverged: list[int | None] = [None] * count
+
+        self._counts_steps, self._budget, self._first_update = bool(config.steps), config.budget, config.first_update
+        self._update_every, self._updates_per_action = config.update_every, config.updates_per_action
+        self._target_update, self._eval_every = config.target_update, config.eval_every
+        self._log_every, self._scales_rewards = max(100, config.total_updates // 1000), config.scale_rewards
+        self._clock_every = min(config.update_every, 64) if is_compiled(config) else 1
+        self._coins, self._draws = np.zeros(count), np.zeros((count, config.batch_size))
+        self._drawn = drawn = self.actor.replay.empty_batch(config.batch_size)
+        self._batch = drawn.of(scaler.room_for(drawn.states), scaler.room_for(drawn.next_states)) if scaler else drawn
+        self._errors = np.zeros((count, 1, config.batch_size), np.float32)
 
     @property
     def position(self) -> int:
-        return self.actions if self.config.steps else self.updates
+        return self._position()
 
     @property
     def playing(self) -> np.ndarray:
@@ -67,103 +103,137 @@ class Learner:
 
     def advance(self, until: int, seconds: float = math.inf) -> list[Log]:
         """A position is reached once the updates that its action makes due are done, and its test phase too."""
-        config, logs, deadline = self.config, [Log() for _ in self.seeds], time.monotonic() + seconds
-        playing, budget, position = self.playing, config.budget, self.position
+        self._logs, self._deadline = [Log() for _ in self.seeds], time.monotonic() + seconds
+        self._retire()
         with fast_numerics():
-            while position < min(until, budget) and None in self.diverged:
-                if not self.owed:
-                    self._act(playing, logs)
-                for _ in range(self.owed if config.steps else min(self.owed, 1)):
-                    self._learn()
-                    if self.updates % self.log_every == 0 and self.updates < config.total_updates:
-                        self._measure(logs)
-                        playing = self.playing
-                if self.position > position:
-                    position = self.position
-                    if position == budget:
-                        self._measure(logs)
-                    if config.eval_every and (position == budget or position % config.eval_every == 0):
-                        self._test(logs)
-                if time.monotonic() >= deadline:
-                    break
-        return logs
+            self._run(min(until, self._budget))
+        return self._logs
 
-    def _act(self, playing: np.ndarray, logs: list[Log]) -> None:
-        config, actor, exploration = self.config, self.actor, self.exploration
-        q, epsilon = self.agent.explore(actor.observer.current()), schedules.epsilon(config, self.actions)
-        actions = exploration.choose(q, actor.games.masks, self.uniforms.take(1), epsilon, playing)
+    @compiled
+    def _run(self, until: int) -> None:
+        position = self._position()
+        while position < until and self.live:
+            if not self.owed:
+                self._act()
+            for _ in range(self.owed if self._counts_steps else min(self.owed, 1)):
+                self._learn()
+                if self.updates % self._log_every == 0 and self.updates < self.schedules.total_updates:
+                    self._measure()
+            if self._position() > position:
+                position = self._position()
+                if position == self._budget:
+                    self._measure()
+                if self._eval_every and (position == self._budget or position % self._eval_every == 0):
+                    self._test()
+            if self.actions % self._clock_every == 0 and self._is_late():
+                break
+
+    @compiled
+    def _position(self) -> int:
+        return self.actions if self._counts_steps else self.updates
+
+    @compiled
+    def _act(self) -> None:
+        actor = self.actor
+        any_ended = actor.act(self.schedules.epsilon(self.actions))
         self.actions += 1
-        for seed, total, steps in actor.step(actions, exploration.explored if config.n_step_cut else None):
-            exploration.release(seed)
-            logs[seed].episodes.append(Episode(min(self.updates + 1, config.total_updates), total, steps, self.actions))
-        if self.actions % config.update_every == 0:
-            if self.actions >= max(config.batch_size, config.learning_starts):
-                self.owed = config.updates_per_action
+        for seed in range(len(actor.ended) if any_ended else 0):
+            if actor.ended[seed]:
+                update = min(self.updates + 1, self.schedules.total_updates)
+                self._log_episode(seed, update, actor.totals[seed], actor.lengths[seed], self.actions)
+        if self.actions % self._update_every == 0:
+            if self.actions >= self._first_update:
+                self.owed = self._updates_per_action
             else:
-                self.uniforms.take(1 + config.batch_size)  # the stream moves on as if there had been an update
+                self._draw()  # the stream moves on as if there had been an update
 
-    def reward_scales(self) -> np.ndarray:
-        """What each seed's rewards are divided by, and so what one unit of its Q-values is worth."""
-        replay = self.actor.replay
-        if not self.config.scale_rewards:
-            return np.ones(len(self.seeds))
-        return reward_scales(replay.reward_sizes, replay.largest_rewards)
+    @compiled
+    def _draw(self) -> None:
+        for seed in range(len(self._coins)):
+            self._coins[seed] = self.actor.uniforms.next(seed)
+        self.actor.uniforms.fill(self._draws)
 
+    @compiled
     def _learn(self) -> None:
-        config, replay = self.config, self.actor.replay
-        coins, draws = self.uniforms.take(1)[:, 0], self.uniforms.take(config.batch_size)
-        drawn = batch = replay.sample(draws, schedules.priority_beta(config, self.updates))
+        replay, drawn, batch = self.actor.observer.replay, self._drawn, self._batch
+        self._draw()
+        replay.sample_into(drawn, self._draws, self.schedules.priority_beta(self.updates))
         if self.scaler:
-            batch = Batch(self.scaler(drawn.states), self.scaler(drawn.next_states), *drawn[2:])
-        if config.scale_rewards:
-            batch.returns[0] /= self.reward_scales()[:, None, None]
-        errors = self.agent.learn(batch, schedules.learning_rate(config, self.updates), coins)
-        if config.priority:
-            replay.prioritise(drawn, errors[:, 0])
+            self.scaler.scale(drawn.states, batch.states)
+            self.scaler.scale(drawn.next_states, batch.next_states)
+        for seed in range(len(self._coins) if self._scales_rewards else 0):
+            returns, scale = batch.returns[0, seed, 0], self.reward_scale(seed)
+            for i in range(len(returns)):
+                returns[i] /= scale
+        self.agent.update(batch, self.schedules.learning_rate(self.updates), self._coins, self._errors)
+        if replay.priority:
+            replay.prioritise(drawn, self._errors)
         self.updates, self.owed = self.updates + 1, self.owed - 1
-        if config.target_update and self.updates % config.target_update == 0:
+        if self._target_update and self.updates % self._target_update == 0:
             self.agent.update_target()
 
-    def _measure(self, logs: list[Log]) -> None:
+    @compiled
+    def reward_scale(self, seed: int) -> float:
+        """What a seed's rewards are divided by, and so what one unit of its Q-values is worth."""
+        sizes, largest = self.actor.observer.replay.reward_sizes, self.actor.observer.replay.largest_rewards
+        return reward_scale(sizes[seed, 0], sizes[seed, 1], largest[seed]) if self._scales_rewards else 1.0
+
+    @callback
+    def _is_late(self) -> bool:
+        """The interpreter also handles signals here, and lets other threads run."""
+        return time.monotonic() >= self._deadline
+
+    @callback
+    def _log_episode(self, seed: int, update: int, total: float, length: int, step: int) -> None:
+        self._logs[seed].episodes.append(Episode(update, total, length, step))
+
+    @callback
+    def _measure(self) -> None:
         """Log the loss and the sample Q, and retire each seed for which either is not a number."""
-        losses = self.agent.take_loss((self.updates - 1) % self.log_every + 1)
-        samples = self.scaler(self.samples) if self.scaler else self.samples
-        sample_q = np.where(self.sample_masks, self.values(samples), -np.inf).max(1).mean(1, dtype=float)
-        sample_q *= self.reward_scales()
-        epsilon, lr = schedules.epsilon(self.config, self.actions), schedules.learning_rate(self.config, self.updates)
-        scalars = self.agent.take_scalars()
-        limits = self.actor.replay.largest_rewards / (1 - self.config.gamma)
-        for seed in self.playing.nonzero()[0]:
-            if math.isfinite(losses[seed] + sample_q[seed]):
-                learnt = float(losses[seed]), float(sample_q[seed]), epsilon, lr
-                running = float(self.actor.returns[seed]), int(self.actor.games.steps[seed])
-                logs[seed].metrics.append(Metrics(self.updates, *learnt, self.actions, float(limits[seed]), *running))
-                logs[seed].scalars += [
-                    Scalar(self.updates, name, float(means[seed]), self.actions)
+        actor, updates, actions = self.actor, self.updates, self.actions
+        losses = self.agent.take_loss((updates - 1) % self._log_every + 1).tolist()
+        if self.scaler:
+            self.scaler.scale(self.samples, self._scaled_samples)
+        q = self.values(self._scaled_samples)
+        best = (q if self.sample_masks is None else np.where(self.sample_masks, q, -np.inf)).max(1)
+        sums, scalars = best.sum(1, dtype=float).tolist(), self.agent.take_scalars()
+        scheduled = self.schedules.epsilon(actions), self.schedules.learning_rate(updates)
+        for seed in actor.playing.nonzero()[0].tolist():
+            loss, sample_q, log = losses[seed], sums[seed] / SAMPLE_STATES * self.reward_scale(seed), self._logs[seed]
+            if math.isfinite(loss + sample_q):
+                limit = float(actor.replay.largest_rewards[seed] / (1 - self.config.gamma))
+                running = float(actor.returns[seed]), int(actor.games.steps[seed])
+                log.metrics.append(Metrics(updates, loss, sample_q, *scheduled, actions, limit, *running))
+                log.scalars += [
+                    Scalar(updates, name, float(means[seed]), actions)
                     for name, means in scalars.items()
                     if math.isfinite(means[seed])
                 ]
             else:
                 self.diverged[seed] = self.position
+                self._retire()
 
-    def _test(self, logs: list[Log]) -> None:
+    def _retire(self) -> None:
+        self.actor.playing[:], self.live = self.playing, None in self.diverged
+
+    @callback
+    def _test(self) -> None:
         """A test phase on games of its own, which leaves training as it would have been."""
         config = self.config
         randoms = generators(self.seeds, Purpose.TEST_CHOICES, self.position)
         with closing(make_games(config, sequences(self.seeds, Purpose.TEST_GAME, self.position))) as games:
             last = self.position == config.budget
+            actor = Actor(config, games, self.encoder, self.scaler, self.values, randoms)
+            actor.playing[:] = self.playing
             results = evaluation.score(
-                Actor(config, games, self.encoder, self.scaler),
-                self.values,
+                actor,
                 config.eval_epsilon,
-                randoms,
-                self.playing,
                 config.eval_episodes,
                 config.eval_actions,
                 max_actions=config.eval_max_actions * (_LAST_TEST_FACTOR if last else 1),
                 min_episodes=_LAST_TEST_EPISODES if last else 1,
             )
-        for log, episodes in zip(logs, results, strict=True):
+        for log, episodes in zip(self._logs, results, strict=True):
             if episodes:
                 log.evaluations.append(
                     Evaluation(self.updates, float(np.mean(episodes, 0)[0]), len(episodes), self.actions)
@@ -173,8 +243,8 @@ class Learner:
         state = {
             "clock": (self.updates, self.actions, self.diverged),
             "owed": self.owed,
-            "exploration": self.exploration.state(),
-            "randoms": self.uniforms.state(),
+            "exploration": self.actor.exploration.state(),
+            "randoms": self.actor.uniforms.state(),
             "agent": self.agent.state(),
             "actor": self.actor.state(),
         }
@@ -184,8 +254,8 @@ class Learner:
         state, chunks = archive.read(file)
         self.updates, self.actions, self.diverged = state["clock"]
         self.owed = state.get("owed", 0)  # format 1 has neither of these
-        self.exploration.restore(state.get("exploration", {}))
-        self.uniforms.restore(state["randoms"])
+        self.actor.exploration.restore(state.get("exploration", {}))
+        self.actor.uniforms.restore(state["randoms"])
         self.agent.restore(state["agent"])
         self.actor.restore(state["actor"], chunks)
 
@@ -196,7 +266,7 @@ class Learner:
         scaling = Scaling(
             str(observations.dtype),
             self.scaler.terms[i].tolist() if self.scaler else None,
-            float(self.reward_scales()[i]),
+            self.reward_scale(i),
         )
         return Policy.pack(self.architecture, self.agent.policy_tensors(i), self.actor.games.info, self.basis, scaling)
 

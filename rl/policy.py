@@ -13,7 +13,6 @@ from torch import Tensor
 from qsweep.pca.basis import Basis
 from qsweep.rl import evaluation
 from qsweep.rl.actor import Actor, Observer
-from qsweep.rl.agents.agent import Values
 from qsweep.rl.config import Config
 from qsweep.rl.export import PolicyModule
 from qsweep.rl.games.catalog import make_games, to_frame
@@ -24,6 +23,7 @@ from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.networks.compiled.network import MeanValues
 from qsweep.rl.networks.modules import ModuleValues, load_modules
 from qsweep.rl.networks.parameters import rows_of
+from qsweep.rl.networks.values import Values
 from qsweep.rl.replay.encoders import Encoder
 from qsweep.rl.replay.scaling import Scaling
 from qsweep.rl.streams import Purpose, generators, sequences
@@ -60,6 +60,11 @@ class Policy:
             else MeanValues(architecture, rows_of(architecture, tensors)[:, None])
         )
         self.observer: Observer | None = None
+        self._arguments = config, tensors, observed, actions, basis, scaling, translation, masked
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy, or a policy that is sent to another process, starts between episodes."""
+        return type(self), self._arguments
 
     @staticmethod
     def pack(
@@ -116,9 +121,10 @@ class Policy:
         """The game's own form of the best legal action, to be held for `config.frame_skip` steps."""
         observations, legal = self.to_array(observation)[None], self._legal(observation, mask)
         if self.observer is None:
-            self.observer = Observer(self.config, self.encoder, self.scaler, observations)
+            self.observer = Observer(self.config, self.encoder, self.scaler, observations.copy())
         else:
-            self.observer.add(np.zeros(1, np.int64), np.zeros(1), np.zeros(1, bool), observations)
+            self.observer.observations[...] = observations
+            self.observer.add(np.zeros(1, np.int64), np.zeros(1), np.zeros(1, bool), np.zeros(1, bool))
         return self._own_action(np.where(legal, self.values(self.observer.current()).ravel(), -np.inf).argmax())
 
     def q_values(self, states: Sequence[Any], masks: Sequence[Any] | None = None) -> np.ndarray:
@@ -193,20 +199,19 @@ class Policy:
     def _actor(self, seed: int, compiled: bool, pictures: bool = False) -> Iterator[Actor]:
         games = make_games(self.config, sequences([seed], Purpose.TEST_GAME), compiled=compiled, pictures=pictures)
         with closing(games):
-            yield Actor(self.config, games, self.encoder, self.scaler)
+            if games.actions != self.architecture.actions:
+                raise ValueError(f"the policy has {self.architecture.actions} actions, and its game {games.actions}")
+            randoms = generators([seed], Purpose.TEST_CHOICES)
+            yield Actor(self.config, games, self.encoder, self.scaler, self.values, randoms)
 
     def play(self, episodes: int, epsilon: float, seed: int, compiled: bool = True) -> list[evaluation.Episode]:
         """Without `compiled`, a compiled game is played in gymnasium's own code and renderer."""
         with self._actor(seed, compiled) as actor:
-            randoms = generators([seed], Purpose.TEST_CHOICES)
-            return evaluation.score(actor, self.values, epsilon, randoms, np.ones(1, bool), episodes)[0]
+            return evaluation.score(actor, epsilon, episodes)[0]
 
     def pictures(self, epsilon: float, seed: int, compiled: bool = True) -> Iterator[np.ndarray]:
         """One episode, as the RGB picture before each action."""
         with self._actor(seed, compiled, pictures=True) as actor:
-            randoms = generators([seed], Purpose.TEST_CHOICES)
             yield actor.games.picture(0)
-            for ended in evaluation.play(actor, self.values, epsilon, randoms, np.ones(1, bool)):
-                if ended:
-                    return
+            while not actor.act(epsilon):
                 yield actor.games.picture(0)

@@ -1,6 +1,7 @@
 """Compiled code is never stale or mixed. Each test has a small package of its own around our jit.py."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -71,3 +72,10 @@ def test_with_no_home_nothing_is_written_in_the_install_nor_read_where_others_ca
     next(tmp_path.glob("qsweep-kernels-*")).chmod(0o777)
     assert said(start(HOME=os.devnull)) == "4 0"
     assert sorted(package.rglob("*")) == before
+
+
+def test_nothing_is_compiled_but_through_our_njit():
+    own = re.compile(r"^\s*(import numba\b|from numba\S* import .*\b(n?jit|cfunc|(gu)?vectorize)\b)", re.MULTILINE)
+    sources = [path for folder in ("rl", "pca") for path in (ROOT / folder).rglob("*.py")]
+    assert sources and own.search((ROOT / "qsweep/jit.py").read_text())
+    assert [path for path in sources if own.search(path.read_text())] == []

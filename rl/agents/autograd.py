@@ -17,7 +17,7 @@ from torch import Tensor
 from qsweep.rl.agents.graphs import Graphed
 from qsweep.rl.agents.losses import loss_function
 from qsweep.rl.agents.settings import LOSSES
-from qsweep.rl.agents.stack import StackedAgent
+from qsweep.rl.agents.stack import Agent
 from qsweep.rl.agents.targets import Transitions
 from qsweep.rl.imports import blame, blaming
 from qsweep.rl.networks.architecture import Architecture
@@ -35,10 +35,10 @@ from qsweep.rl.networks.modules import (
 )
 from qsweep.rl.networks.parameters import initial, views
 from qsweep.rl.networks.q_network import QNetwork
-from qsweep.rl.replay.ring import Batch, States, gather
+from qsweep.rl.replay.batches import Batch, States
 
 
-class TorchAgent(StackedAgent):
+class TorchAgent(Agent):
     """`modules[network][seed]` computes on `weights[network, seed]`.
 
     The global generators are seeded before each use, from the seed and a count of the steps of training. So dropout and
@@ -113,7 +113,7 @@ class TorchAgent(StackedAgent):
         self._modes.set(mode)
         results = []
         with torch.no_grad():
-            for seed, rows in enumerate(gather(states.rows, states.slots)):
+            for seed, rows in enumerate(states.gather()):
                 self._seed(seed)
                 try:
                     results.append(self._q[mode][seed](rows))
@@ -136,8 +136,8 @@ class TorchAgent(StackedAgent):
         self._modes.set("learn")
         self._steps, self._looks = self._steps + 1, 0
         arrays = [
-            gather(*batch.states),
-            gather(*batch.next_states),
+            batch.states.gather(),
+            batch.next_states.gather(),
             batch.actions[:, 0],
             batch.returns[:, :, 0].swapaxes(0, 1),
         ]

@@ -12,8 +12,8 @@ from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import describe
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.networks.modules import forked_generators
+from qsweep.rl.replay.batches import Batch, States
 from qsweep.rl.replay.formats import row_format, stored_shape
-from qsweep.rl.replay.ring import Batch, States
 
 _COMPONENTS = 32  # assumed, where only the fit can tell
 

@@ -1,16 +1,18 @@
 """RMSProp in its three forms and Adam, as one rule that runs on floats under numba and on tensors on a GPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from numba import njit
 from numba.extending import overload, register_jitable
 from torch import Tensor
 
+from qsweep.jit import njit
 from qsweep.rl.agents.graphs import Graphed
 from qsweep.rl.config import Config
+from qsweep.rl.native.pointers import Pointer, at
+from qsweep.rl.native.structs import Doubles1, Floats2, Floats3, Ints1, Struct, compiled
 
 
 class Rule(NamedTuple):
@@ -70,67 +72,83 @@ def _step(weight: Any, g: Any, mean: Any, square: Any, lr: Any, boost: Any, rule
     return weight - lr * (mean if rule.momentum else g) / scale, mean, square
 
 
-@njit(cache=True, error_model="numpy")
-def _step_rows(
-    weights: np.ndarray, gradients: np.ndarray, moments: np.ndarray, r: np.ndarray, plan: np.ndarray
-) -> None:
-    rule = Rule(r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7])
-    for seed in range(len(weights)):
-        lr, boost, row = plan[seed]
-        weight, g, mean, square = weights[seed], gradients[seed], moments[0, int(row)], moments[1, int(row)]
-        if rule.mean_rate:
-            for i in range(len(g)):
-                weight[i], mean[i], square[i] = _step(weight[i], g[i], mean[i], square[i], lr, boost, rule)
-        else:  # the mean stays out of the cache
-            for i in range(len(g)):
-                weight[i], _, square[i] = _step(weight[i], g[i], np.float32(0), square[i], lr, boost, rule)
+@njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", fastmath={"reassoc"})
+def _clip_norm(g: Pointer, size: int, most: float) -> None:
+    """Scale a gradient down to a norm of `most`, as `torch.nn.utils.clip_grad_norm_` does."""
+    squares = 0.0
+    for i in range(size):
+        squares += np.float64(g[i]) * g[i]
+    scale = np.float32(most / (np.sqrt(squares) + 1e-6))
+    if scale < 1:
+        for i in range(size):
+            g[i] *= scale
 
 
-@njit(cache=True, error_model="numpy", fastmath={"reassoc"})
-def _clip_rows(gradients: np.ndarray, most: float) -> None:
-    """Scale each row down to a norm of `most`, as `torch.nn.utils.clip_grad_norm_` does."""
-    for seed in range(len(gradients)):
-        g, squares = gradients[seed], 0.0
-        for i in range(len(g)):
-            squares += np.float64(g[i]) * g[i]
-        scale = np.float32(most / (np.sqrt(squares) + 1e-6))
-        if scale < 1:
-            for i in range(len(g)):
-                g[i] *= scale
-
-
-class Optimizer:
+class Optimizer(Struct):
     """Steps `weights` (seeds, size) along `gradients`, with separate moments for each of a seed's `networks`."""
+
+    counts: Ints1  # of steps, for each row of moments
+    most_norm: float
+    _rule: Doubles1
+    _plan: Floats2
+    _weights: Floats2  # the tensors, on a CPU
+    _gradients: Floats2
+    _moments: Floats3
 
     def __init__(self, config: Config, weights: Tensor, gradients: Tensor, networks: int) -> None:
         self.rule, self.weights, self.gradients = rule(config), weights, gradients
         self.moments = gradients.new_zeros(2, networks * len(gradients), gradients.shape[1])
-        self.counts = [0] * (networks * len(gradients))
-        tensors = weights, gradients, self.moments, torch.tensor(self.rule)
-        self.arrays = [] if weights.is_cuda else [tensor.numpy() for tensor in tensors]
-        self.most_norm = config.max_grad_norm
-        self.graphed = Graphed(self.step_tensors, weights.device)
+        self.counts, self.most_norm = np.zeros(networks * len(gradients), np.int64), config.max_grad_norm
+        self._rule, self._plan = np.array(self.rule), np.zeros((len(gradients), 3), np.float32)
+        if not weights.is_cuda:
+            self._weights, self._gradients, self._moments = weights.numpy(), gradients.numpy(), self.moments.numpy()
 
-    def plan(self, lr: float, networks: list[int]) -> np.ndarray:
-        """For each seed: the rate and the mean square's factor after Adam's corrections, and its row of moments."""
-        plan, rule = [], self.rule
-        for seed, network in enumerate(networks):
-            row = network * len(networks) + seed
-            count = self.counts[row] = self.counts[row] + 1
-            if rule.momentum:
-                plan.append((lr / (1 - (1 - rule.mean_rate) ** count), 1 / (1 - (1 - rule.square_rate) ** count), row))
-            else:
-                plan.append((lr, 1.0, row))
-        return np.array(plan, np.float32)
+    @cached_property
+    def graphed(self) -> Graphed:
+        return Graphed(self.step_tensors, self.weights.device)
 
-    def step(self, lr: float, networks: list[int]) -> None:
+    def step(self, lr: float, networks: Sequence[int] | np.ndarray) -> None:
         """`networks` says which of its twins each seed has in `weights`."""
-        if not self.arrays:
+        if self.weights.is_cuda:
             self.graphed(self.plan(lr, networks))
-            return
-        if self.most_norm:
-            _clip_rows(self.arrays[1], self.most_norm)
-        _step_rows(*self.arrays, self.plan(lr, networks))
+        else:
+            self.step_seeds(lr, np.asarray(networks), 0, len(networks))
+
+    def plan(self, lr: float, networks: Sequence[int] | np.ndarray) -> np.ndarray:
+        """For each seed: the rate and the mean square's factor after Adam's corrections, and its row of moments."""
+        self._plan_seeds(lr, np.asarray(networks), 0, len(networks))
+        return self._plan.copy()
+
+    @compiled
+    def _plan_seeds(self, lr: float, networks: Ints1, first: int, last: int) -> None:
+        mean_rate, square_rate, momentum, plan = self._rule[0], self._rule[1], self._rule[2], self._plan
+        for seed in range(first, last):
+            row = networks[seed] * len(networks) + seed
+            self.counts[row] += 1
+            count = float(self.counts[row])
+            plan[seed, 0] = lr / (1 - (1 - mean_rate) ** count) if momentum else lr
+            plan[seed, 1] = 1 / (1 - (1 - square_rate) ** count) if momentum else 1.0
+            plan[seed, 2] = row
+
+    @compiled
+    def step_seeds(self, lr: float, networks: Ints1, first: int, last: int) -> None:
+        """`step` on a CPU, for the seeds from `first` up to `last`."""
+        self._plan_seeds(lr, networks, first, last)
+        f: Any = np.float32
+        r, size = self._rule, self._gradients.shape[1]
+        rule = Rule(f(r[0]), f(r[1]), f(r[2]), f(r[3]), f(r[4]), f(r[5]), f(r[6]), f(r[7]))
+        for seed in range(first, last):
+            rate, boost, row = self._plan[seed, 0], self._plan[seed, 1], int(self._plan[seed, 2])
+            weight, g = at(self._weights[seed], 0), at(self._gradients[seed], 0)
+            mean, square = at(self._moments[0, row], 0), at(self._moments[1, row], 0)
+            if self.most_norm:
+                _clip_norm(g, size, self.most_norm)
+            if rule.mean_rate:
+                for i in range(size):
+                    weight[i], mean[i], square[i] = _step(weight[i], g[i], mean[i], square[i], rate, boost, rule)
+            else:  # the mean stays out of the cache
+                for i in range(size):
+                    weight[i], _, square[i] = _step(weight[i], g[i], f(0), square[i], rate, boost, rule)
 
     def step_tensors(self, plan: Tensor) -> None:
         """The same step in torch's operations, for a GPU."""

@@ -10,6 +10,7 @@ from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import describe
 from qsweep.rl.games.classic.games import CompiledGames
 from qsweep.rl.games.settings import COMPILED_GAMES
+from qsweep.rl.streams import Uniforms
 
 _LARGEST = np.finfo(np.float32).max
 _STATE_BOUNDS = {
@@ -47,7 +48,7 @@ class CompiledEnv(gymnasium.Env):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
-        self._games.streams[0] = self.np_random
+        self._games.uniforms = Uniforms([self.np_random])
         self._games.reset(0)
         self._previous[...] = self._seen
         return self._observation(), {}

@@ -16,7 +16,7 @@ from qsweep.rl.networks.architecture import Architecture, aligned
 from qsweep.rl.networks.layers import NoisyLinear
 from qsweep.rl.networks.parameters import rows_of
 from qsweep.rl.networks.q_network import QNetwork, tensors_in
-from qsweep.rl.replay.ring import States, gather
+from qsweep.rl.replay.batches import States
 
 MODULE_SEED = ".seed"  # among a policy's tensors, under a name that no parameter can have
 
@@ -174,6 +174,6 @@ class ModuleValues:
         self.architecture, self.modules = architecture, modules
 
     def __call__(self, states: States) -> np.ndarray:
-        inputs = network_input(self.architecture, torch.tensor(gather(states.rows, states.slots)[0]))
+        inputs = network_input(self.architecture, torch.tensor(states.gather()[0]))
         with torch.no_grad(), blaming(f"{self.architecture.config.network or 'the network'} failed"):
             return np.ascontiguousarray(mean_q(self.modules, inputs).numpy(force=True).T[None], np.float32)

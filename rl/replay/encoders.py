@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from qsweep.pca.basis import Basis
-from qsweep.pca.projector import DenseProjector, Projector
 from qsweep.rl.config import Config
+from qsweep.rl.replay.batches import States
 from qsweep.rl.replay.formats import RowFormat, row_format, stored_dtype, stored_shape
-from qsweep.rl.replay.ring import States
+from qsweep.rl.replay.projector import DenseProjector, Projector
 from qsweep.rl.replay.scaling import ObservationScaler
 
 

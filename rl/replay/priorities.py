@@ -1,7 +1,8 @@
 """Sum trees for prioritised replay (Schaul et al., 2016). Node i has the children 2i and 2i + 1; the root is 1."""
 
 import numpy as np
-from numba import njit
+
+from qsweep.rl.native.structs import inner
 
 FLOOR = 1e-6  # added to each error, so that every transition can still be drawn
 
@@ -13,7 +14,7 @@ def empty_trees(seeds: int, leaves: int) -> np.ndarray:
     return trees
 
 
-@njit(cache=True)
+@inner
 def assign(tree: np.ndarray, slot: int, priority: float) -> None:
     node = len(tree) // 2 + slot
     tree[0], tree[node] = max(tree[0], priority), priority
@@ -22,30 +23,17 @@ def assign(tree: np.ndarray, slot: int, priority: float) -> None:
         tree[node] = tree[2 * node] + tree[2 * node + 1]
 
 
-@njit(cache=True)
-def reassign(trees: np.ndarray, slots: np.ndarray, errors: np.ndarray, alpha: float) -> None:
-    for seed in range(len(trees)):
-        for i in range(slots.shape[1]):
-            if np.isfinite(errors[seed, i]):
-                assign(trees[seed], slots[seed, i], (abs(errors[seed, i]) + FLOOR) ** alpha)
-
-
-@njit(cache=True)
-def draw(trees: np.ndarray, uniforms: np.ndarray, beta: float, weights: np.ndarray) -> np.ndarray:
+@inner
+def draw(tree: np.ndarray, uniforms: np.ndarray, beta: float, slots: np.ndarray, weights: np.ndarray) -> None:
     """A slot from each of `batch` equal shares of the total. Fills `weights` with P^-beta over the batch's largest."""
-    seeds, batch = uniforms.shape
-    slots = np.empty((seeds, batch), np.int64)
-    for seed in range(seeds):
-        tree, leaves = trees[seed], trees.shape[1] // 2
-        lowest = np.inf
-        for i in range(batch):
-            mass, node = (i + uniforms[seed, i]) / batch * tree[1], 1
-            while node < leaves:
-                node *= 2
-                if mass >= tree[node] and tree[node + 1] > 0:
-                    mass -= tree[node]
-                    node += 1
-            slots[seed, i], lowest = node - leaves, min(lowest, tree[node])
-        for i in range(batch):
-            weights[seed, i] = (lowest / tree[leaves + slots[seed, i]]) ** beta
-    return slots
+    batch, leaves, lowest = len(uniforms), len(tree) // 2, np.inf
+    for i in range(batch):
+        mass, node = (i + uniforms[i]) / batch * tree[1], 1
+        while node < leaves:
+            node *= 2
+            if mass >= tree[node] and tree[node + 1] > 0:
+                mass -= tree[node]
+                node += 1
+        slots[i], lowest = node - leaves, min(lowest, tree[node])
+    for i in range(batch):
+        weights[i] = (lowest / tree[leaves + slots[i]]) ** beta

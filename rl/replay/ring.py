@@ -5,13 +5,31 @@ A position counts observations from the run's start; its slot is the position mo
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Annotated, Any
 
 import numpy as np
-from numba import njit
+from numba import from_dtype
 
 from qsweep.rl.config import Config
+from qsweep.rl.native.pointers import Pointer, at, copy
+from qsweep.rl.native.structs import (
+    Bools1,
+    Bools2,
+    Bools3,
+    Bytes2,
+    Doubles1,
+    Doubles2,
+    Floats3,
+    Ints1,
+    Ints2,
+    Ints3,
+    MaybeNone,
+    Struct,
+    compiled,
+    inner,
+)
 from qsweep.rl.replay import priorities
+from qsweep.rl.replay.batches import Batch, States
 from qsweep.rl.replay.formats import row_format
 
 IDLE, BEGIN = -1, -2  # in place of an action: nothing happened; a new episode began
@@ -19,194 +37,151 @@ _STEP = np.dtype([("action", "i4"), ("reward", "f4"), ("age", "i2"), ("terminal"
 _CHUNK_BYTES = 1 << 24
 
 
-class States(NamedTuple):
-    rows: np.ndarray  # (seeds, slots, size); the last row is blank
-    slots: np.ndarray  # (seeds, batch, window), oldest first; before its start, an episode repeats its first slot
+@inner
+def _fill_window(ring: np.ndarray, slot: int, window: Pointer, length: int) -> None:
+    window[length - 1] = slot
+    for w in range(length - 1):
+        earlier = slot - min(length - 1 - w, ring[slot].age)
+        window[w] = earlier if earlier >= 0 else earlier + len(ring)
 
 
-class Batch(NamedTuple):
-    states: States
-    next_states: States
-    actions: np.ndarray  # (seeds, 1, batch)
-    returns: np.ndarray  # (3, seeds, 1, batch): summed rewards, the discount of the next state's value, weights
-    masks: np.ndarray | None = None  # (seeds, actions, batch): the legal actions, if the game has masks
-    next_masks: np.ndarray | None = None
+class Replay(Struct):
+    window: int
+    n_step: int
+    gamma: float
+    priority: float
+    clips: bool
+    masks: Bools3 | MaybeNone
+    steps: Annotated[np.ndarray, from_dtype(_STEP)[:, ::1]]
+    queue: Ints2  # a ring of the positions at which transitions start
+    cursors: Ints2  # the newest position; the queue's start and end
+    trees: Doubles2
+    largest_rewards: Doubles1  # in size, of all that were ever added
+    reward_sizes: Doubles2  # the sum of the sizes of those that were not zero, and their count
+    current: States
 
-
-@njit(cache=True, inline="always")
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
-    for i in range(len(source)):  # numba's slice assignment is several times slower
-        target[i] = source[i]
-
-
-@njit(cache=True)
-def gather(rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    """(seeds, batch, window * size)"""
-    seeds, batch, window = slots.shape
-    out = np.empty((seeds, batch, window, rows.shape[2]), rows.dtype)
-    for seed in range(seeds):
-        for i in range(batch):
-            for w in range(window):
-                _copy(rows[seed, slots[seed, i, w]], out[seed, i, w])
-    return out.reshape(seeds, batch, -1)
-
-
-@njit(cache=True, inline="always")
-def _fill_window(steps: np.ndarray, slot: int, window: np.ndarray) -> None:
-    for w in range(len(window)):
-        earlier = slot - min(len(window) - 1 - w, steps[slot].age)
-        window[w] = earlier if earlier >= 0 else earlier + len(steps)
-
-
-@njit(cache=True)
-def _record(
-    steps: np.ndarray,
-    queue: np.ndarray,
-    cursors: np.ndarray,
-    trees: np.ndarray,
-    largest_rewards: np.ndarray,
-    reward_sizes: np.ndarray,
-    current: np.ndarray,
-    actions: np.ndarray,
-    rewards: np.ndarray,
-    terminal: np.ndarray,
-    cuts: np.ndarray,
-) -> None:
-    capacity, window = steps.shape[1], current.shape[2]
-    for seed in range(len(steps)):
-        if actions[seed] == IDLE:
-            continue
-        newest, oldest, end = cursors[seed]
-        age = 0
-        if actions[seed] != BEGIN:
-            step = steps[seed, newest % capacity]
-            step.action, step.reward, step.terminal = actions[seed], rewards[seed], terminal[seed]
-            step.cuts = cuts[seed]
-            reward_sizes[seed, 0] += abs(step.reward)
-            reward_sizes[seed, 1] += step.reward != 0
-            largest_rewards[seed] = max(largest_rewards[seed], abs(step.reward))
-            age = min(step.age + 1, window)
-            queue[seed, end % capacity] = newest
-            end += 1
-            if trees.size:
-                priorities.assign(trees[seed], newest % capacity, trees[seed, 0])
-        newest += 1
-        # A transition leaves as soon as the start of its state is overwritten.
-        while oldest < end and queue[seed, oldest % capacity] - window < newest - capacity:
-            if trees.size:
-                priorities.assign(trees[seed], queue[seed, oldest % capacity] % capacity, 0.0)
-            oldest += 1
-        step = steps[seed, newest % capacity]
-        step.action, step.age = IDLE, age
-        cursors[seed, 0], cursors[seed, 1], cursors[seed, 2] = newest, oldest, end
-        _fill_window(steps[seed], newest % capacity, current[seed, 0])
-
-
-@njit(cache=True)
-def _store(rows: np.ndarray, current: np.ndarray, actions: np.ndarray, observations: np.ndarray) -> None:
-    for seed in range(len(rows)):
-        if actions[seed] != IDLE:
-            _copy(observations[seed], rows[seed, current[seed, 0, -1]])
-
-
-@njit(cache=True)
-def _draw(queue: np.ndarray, cursors: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-    slots = np.empty(uniforms.shape, np.int64)
-    capacity = queue.shape[1]
-    for seed in range(len(slots)):
-        _, oldest, end = cursors[seed]
-        for i in range(uniforms.shape[1]):
-            slots[seed, i] = queue[seed, (oldest + int(uniforms[seed, i] * (end - oldest))) % capacity] % capacity
-    return slots
-
-
-@njit(cache=True)
-def _follow(
-    steps: np.ndarray, slots: np.ndarray, window: int, n_step: int, gamma: float, returns: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Sum up to `n_step` rewards from each slot.
-
-    The sum ends sooner where the episode, or what has been seen of it, ends, and before an action that `cuts` it.
-    """
-    seeds, batch = slots.shape
-    windows, actions = np.empty((2, seeds, batch, window), np.int64), np.empty((seeds, 1, batch), np.int64)
-    for seed in range(seeds):
-        ring = steps[seed]
-        for i in range(batch):
-            slot, total, discount = slots[seed, i], 0.0, 1.0
-            actions[seed, 0, i] = ring[slot].action
-            _fill_window(ring, slot, windows[0, seed, i])
-            for _ in range(n_step):
-                total += discount * ring[slot].reward
-                discount *= 0.0 if ring[slot].terminal else gamma
-                slot = slot + 1 if slot + 1 < len(ring) else 0
-                if not discount or ring[slot].action == IDLE or ring[slot].cuts:
-                    break
-            _fill_window(ring, slot, windows[1, seed, i])
-            returns[0, seed, 0, i], returns[1, seed, 0, i] = total, discount
-    return windows, actions
-
-
-@njit(cache=True)
-def _gather_masks(masks: np.ndarray, windows: np.ndarray) -> np.ndarray:
-    """(seeds, actions, batch). An episode's last observation may allow no action; it is then taken to allow all."""
-    seeds, batch, _ = windows.shape
-    out = np.empty((seeds, masks.shape[2], batch), np.bool_)
-    for seed in range(seeds):
-        for i in range(batch):
-            mask = masks[seed, windows[seed, i, -1]]
-            none = not mask.any()
-            for action in range(len(mask)):
-                out[seed, action, i] = mask[action] or none
-    return out
-
-
-class Replay:
     def __init__(
         self, config: Config, seeds: int, size: int, capacity: int, dtype: np.dtype | None = None, mask_size: int = 0
     ) -> None:
-        self.config, held = config, row_format(config)
-        self.window = held.window
+        held = row_format(config)
+        self.window, self.n_step, self.gamma = held.window, config.n_step, config.gamma
+        self.priority, self.clips = config.priority, config.clip_rewards
         self.rows = np.zeros((seeds, capacity + 1, size), held.dtype if dtype is None else dtype)
         self.masks = np.zeros((seeds, capacity, mask_size), bool) if mask_size else None
         self.steps = np.zeros((seeds, capacity), _STEP)
-        self.queue = np.zeros((seeds, capacity), np.int64)  # a ring of the positions at which transitions start
-        self.cursors = np.tile([-1, 0, 0], (seeds, 1))  # the newest position; the queue's start and end
+        self.queue, self.cursors = np.zeros((seeds, capacity), np.int64), np.tile([-1, 0, 0], (seeds, 1))
         self.trees = priorities.empty_trees(seeds, capacity) if config.priority else np.zeros((seeds, 0))
-        self.largest_rewards = np.zeros(seeds)  # in size, of all that were ever added
-        self.reward_sizes = np.zeros((seeds, 2))  # the sum of the sizes of those that were not zero, and their count
-        self._no_cuts = np.zeros(seeds, bool)
+        self.largest_rewards, self.reward_sizes = np.zeros(seeds), np.zeros((seeds, 2))
         self.current = States(self.rows, np.zeros((seeds, 1, self.window), np.int64))
 
+    @compiled
     def add(
-        self,
-        actions: np.ndarray,
-        rewards: np.ndarray,
-        terminal: np.ndarray,
-        observations: np.ndarray,
-        masks: np.ndarray | None = None,
-        cuts: np.ndarray | None = None,
+        self, actions: Ints1, rewards: Doubles1, terminal: Bools1, rows: Bytes2, masks: Bools2, cuts: Bools1
     ) -> None:
-        """What each seed's action, or `IDLE` or `BEGIN`, led to. `current` becomes the state that it reached."""
-        held = self.steps, self.queue, self.cursors, self.trees, self.largest_rewards, self.reward_sizes
-        _record(*held, self.current.slots, actions, rewards, terminal, self._no_cuts if cuts is None else cuts)
-        _store(self.rows, self.current.slots, actions, observations)
-        if self.masks is not None and masks is not None:
-            _store(self.masks, self.current.slots, actions, masks)
+        """What each seed's action, or `IDLE` or `BEGIN`, led to. `current` becomes the state that it reached.
+
+        `rows` holds the bytes of the observations. `cuts` marks the actions before which an n-step return ends.
+        """
+        queue, cursors, trees, held = self.queue, self.cursors, self.trees, self.current.bytes
+        capacity, window, size = queue.shape[1], self.window, held.shape[2]
+        for seed in range(len(queue)):
+            if actions[seed] == IDLE:
+                continue
+            newest, oldest, end, ring, age = cursors[seed, 0], cursors[seed, 1], cursors[seed, 2], self.steps[seed], 0
+            if actions[seed] != BEGIN:
+                step = ring[newest % capacity]
+                step.action, step.terminal, step.cuts = actions[seed], terminal[seed], cuts[seed]
+                step.reward = min(max(rewards[seed], -1.0), 1.0) if self.clips else rewards[seed]
+                self.reward_sizes[seed, 0] += abs(step.reward)
+                self.reward_sizes[seed, 1] += step.reward != 0
+                self.largest_rewards[seed] = max(self.largest_rewards[seed], abs(step.reward))
+                age = min(step.age + 1, window)
+                queue[seed, end % capacity] = newest
+                end += 1
+                if trees.size:
+                    priorities.assign(trees[seed], newest % capacity, trees[seed, 0])
+            newest += 1
+            # A transition leaves as soon as the start of its state is overwritten.
+            while oldest < end and queue[seed, oldest % capacity] - window < newest - capacity:
+                if trees.size:
+                    priorities.assign(trees[seed], queue[seed, oldest % capacity] % capacity, 0.0)
+                oldest += 1
+            slot = newest % capacity
+            step = ring[slot]
+            step.action, step.age = IDLE, age
+            cursors[seed, 0], cursors[seed, 1], cursors[seed, 2] = newest, oldest, end
+            _fill_window(ring, slot, at(self.current.slots, seed * window), window)
+            copy(at(rows, seed * size), at(held, (seed * (capacity + 1) + slot) * size), size)
+            count = self.masks.shape[2]
+            if count:
+                copy(at(masks, seed * count), at(self.masks, (seed * capacity + slot) * count), count)
+
+    def empty_batch(self, size: int) -> Batch:
+        seeds = len(self.rows)
+        states, following = (States(self.rows, slots) for slots in np.zeros((2, seeds, size, self.window), np.int64))
+        actions, returns = np.zeros((seeds, 1, size), np.int64), np.ones((3, seeds, 1, size), np.float32)
+        masks = () if self.masks is None else np.ones((2, seeds, self.masks.shape[2], size), bool)
+        return Batch(states, following, actions, returns, *masks)
 
     def sample(self, uniforms: np.ndarray, beta: float) -> Batch:
         """One transition for each of `uniforms` (seeds, batch), with replacement."""
-        returns = np.ones((3, len(uniforms), 1, uniforms.shape[1]), np.float32)
-        if self.config.priority:
-            slots = priorities.draw(self.trees, uniforms, beta, returns[2, :, 0])
-        else:
-            slots = _draw(self.queue, self.cursors, uniforms)
-        windows, actions = _follow(self.steps, slots, self.window, self.config.n_step, self.config.gamma, returns)
-        masks = () if self.masks is None else (_gather_masks(self.masks, window) for window in windows)
-        return Batch(States(self.rows, windows[0]), States(self.rows, windows[1]), actions, returns, *masks)
+        self.sample_into(batch := self.empty_batch(uniforms.shape[1]), uniforms, beta)
+        return batch
 
-    def prioritise(self, batch: Batch, errors: np.ndarray) -> None:
-        priorities.reassign(self.trees, batch.states.slots[:, :, -1], errors, self.config.priority)
+    @compiled
+    def sample_into(self, batch: Batch, uniforms: Doubles2, beta: float) -> None:
+        """A return sums up to `n_step` rewards.
+
+        It ends sooner where the episode, or what has been seen of it, ends, and before an action that `cuts` it.
+        """
+        (seeds, size), capacity, window, gamma = uniforms.shape, self.queue.shape[1], self.window, self.gamma
+        returns, windows, next_windows = batch.returns, batch.states.slots, batch.next_states.slots
+        for seed in range(seeds):
+            slots, ring = batch.actions[seed, 0], self.steps[seed]  # an action takes the place of its slot
+            if self.priority:
+                priorities.draw(self.trees[seed], uniforms[seed], beta, slots, returns[2, seed, 0])
+            else:
+                oldest, end, queue = self.cursors[seed, 1], self.cursors[seed, 2], at(self.queue, seed * capacity)
+                for i in range(size):
+                    slots[i] = queue[(oldest + int(uniforms[seed, i] * (end - oldest))) % capacity] % capacity
+            for i in range(size):  # a loop of its own, so that its misses of the cache overlap
+                _fill_window(ring, slots[i], at(windows, (seed * size + i) * window), window)
+                slots[i] = ring[slots[i]].action
+            for i in range(size):
+                slot, total, discount = windows[seed, i, window - 1], 0.0, 1.0
+                for left in range(self.n_step - 1, -1, -1):
+                    total += discount * ring[slot].reward
+                    discount *= 0.0 if ring[slot].terminal else gamma
+                    slot = slot + 1 if slot + 1 < capacity else 0
+                    if not left or not discount or ring[slot].action == IDLE or ring[slot].cuts:
+                        break
+                _fill_window(ring, slot, at(next_windows, (seed * size + i) * window), window)
+                returns[0, seed, 0, i], returns[1, seed, 0, i] = total, discount
+        if self.masks.size:
+            self._gather_masks(windows, batch.masks)
+            self._gather_masks(next_windows, batch.next_masks)
+
+    @compiled
+    def _gather_masks(self, windows: Ints3, out: Bools3) -> None:
+        """An episode's last observation may allow no action; it is then taken to allow all."""
+        seeds, actions, size = out.shape
+        for seed in range(seeds):
+            for i in range(size):
+                mask, none = self.masks[seed, windows[seed, i, -1]], True
+                for action in range(actions):
+                    none &= not mask[action]
+                for action in range(actions):
+                    out[seed, action, i] = mask[action] | none
+
+    @compiled
+    def prioritise(self, batch: Batch, errors: Floats3) -> None:
+        """`errors` is (seeds, 1, batch)."""
+        for seed in range(len(errors)):
+            for i in range(errors.shape[2]):
+                error = errors[seed, 0, i]
+                if np.isfinite(error):
+                    priority = (abs(error) + priorities.FLOOR) ** self.priority
+                    priorities.assign(self.trees[seed], batch.states.slots[seed, i, -1], priority)
 
     def state(self) -> dict[str, Any]:
         """All but `chunks`."""

@@ -7,9 +7,12 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
+from numba.extending import register_jitable
 
-from qsweep.rl.replay.ring import IDLE, States
+from qsweep.rl.native.pointers import Pointer, at
+from qsweep.rl.native.structs import Doubles3, Floats3, Ints1, Struct, compiled, inner
+from qsweep.rl.replay.batches import States
+from qsweep.rl.replay.ring import IDLE
 
 CLIP = 10.0  # a scaled observation is at most this many standard deviations from the mean
 _REWARD_RANGE = 100  # the largest scaled reward is at most this
@@ -23,65 +26,53 @@ class Scaling(NamedTuple):
     reward: float = 1.0  # what one unit of its Q-values is worth
 
 
-@njit(cache=True)
-def _observe(moments: np.ndarray, terms: np.ndarray, actions: np.ndarray, rows: np.ndarray) -> None:
-    """Merge each row into its channels' count, mean and sum of squared deviations (Chan et al., 1979)."""
-    channels = terms.shape[2]
-    width = rows.shape[1] // channels
-    for seed in range(len(rows)):
-        if actions[seed] == IDLE:
-            continue
-        count, mean, squares, graded = moments[seed, 0], moments[seed, 1], moments[seed, 2], moments[seed, 3]
-        flags = lit = 0.0
-        for c in range(channels):
-            shift = spread = 0.0
-            for j in range(c * width, (c + 1) * width):
-                value = np.float64(rows[seed, j])
-                shift += value - mean[c]
-                spread += (value - mean[c]) ** 2
-                if value != 0 and value != 1:
-                    graded[c] = 1
-            count[c] += width
-            mean[c] += shift / count[c]
-            squares[c] += spread - shift * shift / count[c]
-            if graded[c]:
-                deviation = math.sqrt(max(squares[c], 0.0) / count[c])
-                terms[seed, 0, c] = mean[c]
-                terms[seed, 1, c] = 1 / deviation if deviation > 1e-7 * abs(mean[c]) + 1e-30 else 0
-            else:
-                flags, lit = flags + width, lit + mean[c] * width
-        factor = min(math.sqrt(flags / max(lit, 1.0)), CLIP)
-        for c in range(channels):
-            if not graded[c]:
-                terms[seed, 1, c] = factor
+@inner
+def _observe(moments: np.ndarray, terms: np.ndarray, row: Pointer, width: int) -> None:
+    """Merge a row into its channels' count, mean and sum of squared deviations (Chan et al., 1979)."""
+    count, mean, squares, graded = moments[0], moments[1], moments[2], moments[3]
+    flags = lit = 0.0
+    for c in range(len(count)):
+        shift = spread = 0.0
+        for j in range(c * width, (c + 1) * width):
+            value = np.float64(row[j])
+            shift += value - mean[c]
+            spread += (value - mean[c]) * (value - mean[c])
+            if value != 0 and value != 1:
+                graded[c] = 1
+        count[c] += width
+        mean[c] += shift / count[c]
+        squares[c] += spread - shift * shift / count[c]
+        if graded[c]:
+            deviation = math.sqrt(max(squares[c], 0.0) / count[c])
+            terms[0, c] = mean[c]
+            terms[1, c] = 1 / deviation if deviation > 1e-7 * abs(mean[c]) + 1e-30 else 0
+        else:
+            flags, lit = flags + width, lit + mean[c] * width
+    factor = min(math.sqrt(flags / max(lit, 1.0)), CLIP)
+    for c in range(len(count)):
+        if not graded[c]:
+            terms[1, c] = factor
 
 
-@njit(cache=True)
-def _scale(rows: np.ndarray, slots: np.ndarray, terms: np.ndarray, clip: np.float32) -> np.ndarray:
-    seeds, batch, window = slots.shape
-    size, channels = rows.shape[2], terms.shape[2]
+@inner
+def _scale(rows: np.ndarray, slots: np.ndarray, terms: np.ndarray, clip: np.float32, out: np.ndarray) -> None:
+    count, (seeds, length, size), channels = slots.shape[1] * slots.shape[2], rows.shape, terms.shape[2]
     width = size // channels
-    out = np.empty((seeds, batch * window + 1, size), np.float32)
     for seed in range(seeds):
-        shifts, factors = terms[seed, 0], terms[seed, 1]
-        for i in range(batch):
-            for w in range(window):
-                source, target = rows[seed, slots[seed, i, w]], out[seed, i * window + w]
-                if width == 1:
-                    for j in range(size):
-                        target[j] = min(max((np.float32(source[j]) - shifts[j]) * factors[j], -clip), clip)
-                    continue
-                for c in range(channels):
-                    shift, factor = shifts[c], factors[c]
-                    plane, scaled = source[c * width : (c + 1) * width], target[c * width : (c + 1) * width]
-                    for j in range(width):
-                        scaled[j] = min(max((np.float32(plane[j]) - shift) * factor, -clip), clip)
-        for j in range(size):
-            out[seed, batch * window, j] = 0
-    return out
+        chosen, shifts, factors = at(slots, seed * count), at(terms[seed], 0), at(terms[seed], channels)
+        for i in range(count):
+            source, target = at(rows, (seed * length + chosen[i]) * size), at(out[seed], i * size)
+            if width == 1:
+                for j in range(size):
+                    target[j] = min(max((np.float32(source[j]) - shifts[j]) * factors[j], -clip), clip)
+                continue
+            for c in range(channels):
+                shift, factor = shifts[c], factors[c]
+                for j in range(c * width, (c + 1) * width):
+                    target[j] = min(max((np.float32(source[j]) - shift) * factor, -clip), clip)
 
 
-class ObservationScaler:
+class ObservationScaler(Struct):
     """A network's input is `clip((observation - shift) * factor)`, with one shift and factor for each channel.
 
     Each number of a vector is a channel. If the scaler `adapts`, they standardise every channel that has shown a value
@@ -89,23 +80,43 @@ class ObservationScaler:
     share one factor, which brings their mean square to 1, and zero stays zero.
     """
 
-    def __init__(self, seeds: int, channels: int, adapts: bool, factor: float = 1.0) -> None:
-        self.adapts, self.clip = adapts, np.float32(CLIP if adapts else np.inf)
-        self.terms = np.zeros((seeds, 2, channels), np.float32)  # shift, factor
-        self.terms[:, 1] = factor
-        self.moments = np.zeros((seeds, 4, channels))  # count, mean, squared deviations, whether it is not a flag
-        self._in_order: dict[tuple[int, ...], np.ndarray] = {}
+    adapts: bool
+    clip: float
+    terms: Floats3  # (seeds, 2, channels): shift, factor
+    moments: Doubles3  # (seeds, 4, channels): count, mean, squared deviations, whether it is not a flag
 
-    def observe(self, actions: np.ndarray, rows: np.ndarray) -> None:
-        """Count the rows (seeds, size) of the seeds whose action is not `IDLE`."""
-        if self.adapts:
-            _observe(self.moments, self.terms, actions, rows)
+    def __init__(self, seeds: int, channels: int, adapts: bool, factor: float = 1.0) -> None:
+        self.adapts, self.clip = adapts, CLIP if adapts else np.inf
+        self.terms, self.moments = np.zeros((seeds, 2, channels), np.float32), np.zeros((seeds, 4, channels))
+        self.terms[:, 1] = factor
+
+    @compiled
+    def observe(self, actions: Ints1, states: States) -> None:
+        """Count the newest row of the one state of each seed whose action is not `IDLE`."""
+        floats, channels = states.floats, self.terms.shape[2]
+        for seed in range(len(actions) if self.adapts else 0):
+            if actions[seed] != IDLE:
+                moments, terms, slot = self.moments[seed], self.terms[seed], states.slots[seed, 0, -1]
+                if floats.size:
+                    _observe(moments, terms, at(floats[seed, slot], 0), floats.shape[2] // channels)
+                else:
+                    _observe(moments, terms, at(states.bytes[seed, slot], 0), states.bytes.shape[2] // channels)
+
+    @staticmethod
+    def room_for(states: States) -> States:
+        seeds, batch, window = states.slots.shape
+        return States.in_order(seeds, batch, window, states.rows.shape[2])
+
+    @compiled
+    def scale(self, states: States, room: States) -> None:
+        if states.floats.size:
+            _scale(states.floats, states.slots, self.terms, np.float32(self.clip), room.floats)
+        else:
+            _scale(states.bytes, states.slots, self.terms, np.float32(self.clip), room.floats)
 
     def __call__(self, states: States) -> States:
-        shape = states.slots.shape
-        if (slots := self._in_order.get(shape)) is None:
-            slots = self._in_order[shape] = np.tile(np.arange(shape[1] * shape[2]).reshape(shape[1:]), (shape[0], 1, 1))
-        return States(_scale(states.rows, states.slots, self.terms, self.clip), slots)
+        self.scale(states, room := self.room_for(states))
+        return room
 
     def state(self) -> dict[str, Any]:
         return {"terms": self.terms, "moments": self.moments}
@@ -114,14 +125,10 @@ class ObservationScaler:
         self.terms[...], self.moments[...] = state["terms"], state["moments"]
 
 
-@njit(cache=True)
-def reward_scales(sizes: np.ndarray, largest: np.ndarray) -> np.ndarray:
-    """What each seed's rewards are divided by: the mean size of those that were not zero.
+@register_jitable
+def reward_scale(total: float, count: float, largest: float) -> float:
+    """What a seed's rewards are divided by: the mean size of the `count` that were not zero.
 
-    `sizes` is (seeds, 2): their sum and their count. The floor keeps a rare prize among tiny penalties within reach.
+    The floor keeps a rare prize among tiny penalties within reach.
     """
-    scales = np.ones(len(sizes))
-    for seed in range(len(sizes)):
-        if sizes[seed, 1]:
-            scales[seed] = max(sizes[seed, 0] / sizes[seed, 1], largest[seed] / _REWARD_RANGE)
-    return scales
+    return max(total / count, largest / _REWARD_RANGE) if count else 1.0

@@ -7,7 +7,7 @@ from sklearn.decomposition import PCA
 from qsweep.pca.basis import Basis
 from qsweep.pca.fit import fit
 from qsweep.pca.mini import mini_side
-from qsweep.pca.projector import Projector
+from qsweep.rl.replay.projector import Projector
 
 
 def sample(count, seed=0):

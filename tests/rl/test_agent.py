@@ -14,8 +14,8 @@ from qsweep.rl.config import Config
 from qsweep.rl.learner import Learner
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.networks.parameters import views
+from qsweep.rl.replay.batches import Batch, States
 from qsweep.rl.replay.formats import row_format
-from qsweep.rl.replay.ring import Batch, States
 
 FIRST, SECOND = [1.0, 5.0, 2.0], [1000.0, 30.0, -400.0]
 BLANK = States(np.zeros((1, 2, 1), np.float32), np.zeros((1, 1, 1), np.int64))
@@ -59,7 +59,7 @@ def test_each_kind_of_learning_takes_its_own_target(make, settings, coin, error)
 @pytest.mark.parametrize(("model", "value"), [("DQN", 2), ("DDQN", -400)])
 def test_the_target_takes_only_a_legal_action(make, model, value):
     masks = np.array([True, False, True]).reshape(1, 3, 1)
-    batch = BATCH._replace(masks=np.ones_like(masks), next_masks=masks)
+    batch = Batch(BLANK, BLANK, BATCH.actions, BATCH.returns, np.ones_like(masks), masks)
     assert make(model=model)[0].learn(batch, 0.1, HEADS).item() == 2 - (1 + value / 2)
 
 
@@ -163,7 +163,7 @@ def test_noise_explores_and_is_learnt_but_is_not_tested():
     mean = (tensors["head.weight"].sum(2) + tensors["head.bias"][..., 0]).ravel().tolist()
     assert len({agent.explore(states).tobytes() for _ in range(3)}) == 3
     assert agent.values(states).ravel().tolist() == pytest.approx(mean)
-    agent.learn(BATCH._replace(states=states, next_states=states), 0.1, HEADS)
+    agent.learn(BATCH.of(states, states), 0.1, HEADS)
     assert (tensors["head.weight_sigma"][0] != 0.25).all(1).tolist() == [False, False, True]
 
 

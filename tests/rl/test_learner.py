@@ -175,7 +175,7 @@ def test_a_policy_acts_on_frames_as_the_learner_does():
             policy.values(policy.observer.replay.current), run.values(run.actor.replay.current)
         )
         assert not run.actor.step(np.array([action]))
-    with pytest.raises(ValueError, match="uint8 frames"):
+    with pytest.raises(ValueError, match="what the game renders"):
         policy.act(np.zeros(4))
 
 

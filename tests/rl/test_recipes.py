@@ -5,7 +5,7 @@ from gymnasium import spaces
 
 from qsweep.rl.config import Config
 from qsweep.rl.games import catalog
-from qsweep.rl.schedules import epsilon, learning_rate
+from qsweep.rl.schedules import Schedules
 from qsweep.rl.summary import summary
 
 
@@ -94,7 +94,7 @@ def test_what_the_user_sets_takes_effect(typed):
 def test_the_recipes_other_defaults_do_not_blunt_what_the_user_sets():
     assert not modern(eval_episodes=30).eval_max_actions
     exponential = modern(lr_anneal="exponential", lr=0.0001, steps=2000)
-    assert learning_rate(exponential, exponential.total_updates) < 0.00001
+    assert Schedules(exponential).learning_rate(exponential.total_updates) < 0.00001
     assert modern(tau=0.01).target_update == 1
     assert not modern(clip_rewards=True).scale_rewards
 
@@ -124,8 +124,8 @@ def test_a_setting_that_does_not_apply_has_its_reason():
 def test_schedules_follow_the_budget(budget):
     config = modern(**budget)
     steps = config.total_steps
-    assert epsilon(config, steps // 20) > 0.5 and epsilon(config, steps // 2) == config.epsilon_end
-    assert learning_rate(config, config.total_updates // 2) == pytest.approx(config.lr / 2, rel=0.01)
+    assert Schedules(config).epsilon(steps // 20) > 0.5 and Schedules(config).epsilon(steps // 2) == config.epsilon_end
+    assert Schedules(config).learning_rate(config.total_updates // 2) == pytest.approx(config.lr / 2, rel=0.01)
     assert config.replay_size == pytest.approx(steps, rel=0.05)
     assert config.budget / config.eval_every == 10
 

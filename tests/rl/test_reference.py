@@ -15,8 +15,8 @@ from qsweep.rl.config import Config
 from qsweep.rl.learner import Learner
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.networks.parameters import views
+from qsweep.rl.replay.batches import Batch, States
 from qsweep.rl.replay.formats import row_format
-from qsweep.rl.replay.ring import Batch, States
 from qsweep.rl.sampling import fit_basis
 
 MODELS = [d + m for m in ("DQN-GS", "DQN-PCA", "DQCNN-PCA", "DQCNN-PCA-Mini") for d in ("", "D")]

@@ -3,15 +3,15 @@ import math
 import pytest
 
 from qsweep.rl.config import Config
-from qsweep.rl.schedules import epsilon, learning_rate, priority_beta
+from qsweep.rl.schedules import Schedules
 
 
 def test_epsilon():
-    assert [epsilon(Config(recipe="paper"), n) for n in (0, 200, 10**6)] == pytest.approx(
+    assert [Schedules(Config(recipe="paper")).epsilon(n) for n in (0, 200, 10**6)] == pytest.approx(
         [1, 0.05 + 0.95 / math.e, 0.05]
     )
     linear = Config(recipe="paper", epsilon_schedule="linear", epsilon_decay=1000, epsilon_end=0.1)
-    assert [epsilon(linear, n) for n in (0, 500, 1000, 5000)] == pytest.approx([1, 0.55, 0.1, 0.1])
+    assert [Schedules(linear).epsilon(n) for n in (0, 500, 1000, 5000)] == pytest.approx([1, 0.55, 0.1, 0.1])
 
 
 @pytest.mark.parametrize(
@@ -24,12 +24,10 @@ def test_epsilon():
     ],
 )
 def test_learning_rate(settings, rates):
-    assert [learning_rate(Config(**{"recipe": "paper"} | settings), n) for n in (0, 10_000, 100_000)] == pytest.approx(
-        rates
-    )
+    schedules = Schedules(Config(recipe="paper", **settings))
+    assert [schedules.learning_rate(n) for n in (0, 10_000, 100_000)] == pytest.approx(rates)
 
 
 def test_beta_rises_to_one():
-    assert [priority_beta(Config(recipe="paper", priority=0.6), n) for n in (0, 50_000, 100_000)] == pytest.approx(
-        [0.4, 0.7, 1]
-    )
+    schedules = Schedules(Config(recipe="paper", priority=0.6))
+    assert [schedules.priority_beta(n) for n in (0, 50_000, 100_000)] == pytest.approx([0.4, 0.7, 1])

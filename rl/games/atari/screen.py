@@ -3,7 +3,8 @@
 from functools import cache
 
 import numpy as np
-from numba import njit
+
+from qsweep.jit import njit
 
 SIDE = 84
 _CROPPED_BELOW = 8  # rows, as in Sprague's code

@@ -1,13 +1,10 @@
-"""The compiled games: how each one moves, and which shapes show it.
-
-They share one file because numba's cache does not notice an edit to a function that is called from another file.
-"""
+"""The compiled games: how each one moves, and which shapes show it."""
 
 from math import cos, pi, sin
-from typing import Any
 
 import numpy as np
-from numba import njit
+
+from qsweep.rl.native.structs import inner
 
 CARTPOLE, ACROBOT, MOUNTAIN_CAR = range(3)
 
@@ -17,12 +14,9 @@ SHAPES = (4, 10)
 BLACK, BODY, JOINT = range(3)  # inks; each game has its own colours for the last two
 
 Four = tuple[float, float, float, float]
-# Python never calls these, and leaving out their wrappers shortens the first compilation.
-_INNER: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_inner = njit(**_INNER)
 
 
-@_inner
+@inner
 def _box(shape: np.ndarray, ink: int, x: float, y: float, angle: float, sides: Four) -> None:
     """A rectangle with these left, right, bottom and top sides, turned about (x, y)."""
     left, right, bottom, top = sides
@@ -33,12 +27,12 @@ def _box(shape: np.ndarray, ink: int, x: float, y: float, angle: float, sides: F
         shape[2 + 2 * corner], shape[3 + 2 * corner] = int(c * u - s * v + x), int(s * u + c * v + y)
 
 
-@_inner
+@inner
 def _disc(shape: np.ndarray, ink: int, x: float, y: float) -> None:
     shape[0], shape[1], shape[2], shape[3] = 1, ink, int(x), int(y)
 
 
-@_inner
+@inner
 def _move_cartpole(state: np.ndarray, action: int) -> tuple[float, bool]:
     x, speed, angle, spin = state[0], state[1], state[2], state[3]
     c, s = cos(angle), sin(angle)
@@ -50,17 +44,15 @@ def _move_cartpole(state: np.ndarray, action: int) -> tuple[float, bool]:
     return 1.0, abs(state[0]) > 2.4 or abs(state[2]) > 24 * pi / 360
 
 
-@_inner
-def _show_cartpole(state: np.ndarray, vector: np.ndarray, shapes: np.ndarray) -> None:
-    for j in range(4):
-        vector[j] = state[j]
+@inner
+def _show_cartpole(state: np.ndarray, shapes: np.ndarray) -> None:
     x = state[0] * 125 + 300
     _box(shapes[0], np.int64(BLACK), x, 100.0, 0.0, (-25.0, 25.0, -15.0, 15.0))
     _box(shapes[1], np.int64(BODY), x, 107.5, -state[2], (-5.0, 5.0, -5.0, 120.0))
     _disc(shapes[2], np.int64(JOINT), x, 107.5)
 
 
-@_inner
+@inner
 def _acrobot_rates(at: Four, along: Four, time: float, torque: float) -> Four:
     """The derivative at `at + time * along`. Sutton and Barto's equations, for links of 1 kg, 1 m and inertia 1."""
     upper, lower = at[0] + time * along[0], at[1] + time * along[1]
@@ -75,7 +67,7 @@ def _acrobot_rates(at: Four, along: Four, time: float, torque: float) -> Four:
     return upper_spin, lower_spin, -(coupling * lower_turn + upper_pull) / inertia, lower_turn
 
 
-@_inner
+@inner
 def _move_acrobot(state: np.ndarray, action: int) -> tuple[float, bool]:
     at, torque = (state[0], state[1], state[2], state[3]), action - 1.0
     a = _acrobot_rates(at, at, 0.0, torque)  # one Runge-Kutta step of 0.2 s
@@ -92,11 +84,9 @@ def _move_acrobot(state: np.ndarray, action: int) -> tuple[float, bool]:
     return 0.0 if won else -1.0, won
 
 
-@_inner
-def _show_acrobot(state: np.ndarray, vector: np.ndarray, shapes: np.ndarray) -> None:
+@inner
+def _show_acrobot(state: np.ndarray, shapes: np.ndarray) -> None:
     c, s = cos(state[0]), sin(state[0])
-    vector[0], vector[1], vector[2], vector[3] = c, s, cos(state[1]), sin(state[1])
-    vector[4], vector[5] = state[2], state[3]
     metre = 500 / 4.4
     for link in range(2):
         x, y = 250 + link * s * metre, 250 - link * c * metre
@@ -105,7 +95,7 @@ def _show_acrobot(state: np.ndarray, vector: np.ndarray, shapes: np.ndarray) -> 
         _disc(shapes[2 * link + 1], np.int64(JOINT), x, y)
 
 
-@_inner
+@inner
 def _move_mountain_car(state: np.ndarray, action: int) -> tuple[float, bool]:
     speed = min(max(state[1] + ((action - 1) * 0.001 - 0.0025 * cos(3 * state[0])), -0.07), 0.07)
     place = min(max(state[0] + speed, -1.2), 0.6)
@@ -113,9 +103,8 @@ def _move_mountain_car(state: np.ndarray, action: int) -> tuple[float, bool]:
     return -1.0, place >= 0.5 and speed >= 0
 
 
-@_inner
-def _show_mountain_car(state: np.ndarray, vector: np.ndarray, shapes: np.ndarray) -> None:
-    vector[0], vector[1] = state[0], state[1]
+@inner
+def _show_mountain_car(state: np.ndarray, shapes: np.ndarray) -> None:
     unit = 600 / (0.6 + 1.2)
     x, y, tilt = (state[0] + 1.2) * unit, 10 + (sin(3 * state[0]) * 0.45 + 0.55) * unit, cos(3 * state[0])
     _box(shapes[0], np.int64(BLACK), x, y, tilt, (-20.0, 20.0, 0.0, 20.0))
@@ -126,48 +115,29 @@ def _show_mountain_car(state: np.ndarray, vector: np.ndarray, shapes: np.ndarray
         _box(shapes[3], np.int64(BLACK), 566.0, 332.0, 0.0, (0.0, 0.0, 0.0, 38.0))
 
 
-@njit(cache=True, error_model="numpy")
-def show(game: int, i: int, states: np.ndarray, vectors: np.ndarray, shapes: np.ndarray) -> None:
-    """Write the observation vector and the shapes of game i's state."""
+@inner
+def move(game: int, state: np.ndarray, action: int) -> tuple[float, bool]:
+    """One step's reward, and whether it ended the game."""
     if game == CARTPOLE:
-        _show_cartpole(states[i], vectors[i], shapes[i])
-    elif game == ACROBOT:
-        _show_acrobot(states[i], vectors[i], shapes[i])
+        return _move_cartpole(state, action)
+    return _move_acrobot(state, action) if game == ACROBOT else _move_mountain_car(state, action)
+
+
+@inner
+def observe(game: int, state: np.ndarray, vector: np.ndarray) -> None:
+    if game == ACROBOT:
+        vector[0], vector[1], vector[2], vector[3] = cos(state[0]), sin(state[0]), cos(state[1]), sin(state[1])
+        vector[4], vector[5] = state[2], state[3]
     else:
-        _show_mountain_car(states[i], vectors[i], shapes[i])
+        for j in range(len(state)):
+            vector[j] = state[j]
 
 
-@njit(cache=True, error_model="numpy")
-def advance(
-    game: int,
-    skip: int,
-    limit: int,
-    shown: bool,
-    actions: np.ndarray,
-    states: np.ndarray,
-    vectors: np.ndarray,
-    shapes: np.ndarray,
-    rewards: np.ndarray,
-    terminal: np.ndarray,
-    over: np.ndarray,
-    steps: np.ndarray,
-) -> None:
-    """`Games.step`, up to the drawing."""
-    for i in range(len(states)):
-        rewards[i], terminal[i], over[i] = 0.0, False, False
-        if actions[i] < 0:
-            continue
-        for _ in range(skip):
-            if game == CARTPOLE:
-                reward, ended = _move_cartpole(states[i], actions[i])
-            elif game == ACROBOT:
-                reward, ended = _move_acrobot(states[i], actions[i])
-            else:
-                reward, ended = _move_mountain_car(states[i], actions[i])
-            rewards[i] += reward
-            steps[i] += 1
-            if ended or steps[i] >= limit:
-                terminal[i], over[i] = ended, True
-                break
-        if shown:
-            show(game, i, states, vectors, shapes)
+@inner
+def show(game: int, state: np.ndarray, shapes: np.ndarray) -> None:
+    if game == CARTPOLE:
+        _show_cartpole(state, shapes)
+    elif game == ACROBOT:
+        _show_acrobot(state, shapes)
+    else:
+        _show_mountain_car(state, shapes)

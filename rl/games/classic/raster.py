@@ -8,9 +8,12 @@ and then wiped. Like Pillow, we filter along rows, round to bytes, and filter al
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from qsweep.pca.simd import floor, load, splat, store, where_above
+from qsweep.jit import njit
+from qsweep.rl.games.classic import physics
+from qsweep.rl.native import pointers
+from qsweep.rl.native.simd import floor, load, splat, store, where_above
+from qsweep.rl.native.structs import Bytes2, Bytes3, Doubles1, Floats2, Ints1, Ints2, Struct, compiled
 
 SIDE = 80
 _EIGHT = (0,) * 8
@@ -70,23 +73,6 @@ class Backdrop:
 def _span(mask: np.ndarray) -> np.ndarray:
     """The first and last true column of each row."""
     return np.stack([mask.argmax(axis=1), mask.shape[1] - 1 - mask[:, ::-1].argmax(axis=1)], axis=1)
-
-
-class Painter:
-    """Draws into `frames`, (n, SIDE, SIDE) bytes."""
-
-    def __init__(self, backdrop: Backdrop, frames: np.ndarray) -> None:
-        b = backdrop
-        strips, height, _ = b.strips.shape
-        canvas = np.stack([b.strips, b.strips]).reshape(-1, 8)
-        painted = np.tile([height, -1], (strips + SIDE // 8, 1))
-        narrow, room = np.concatenate([np.zeros_like(b.narrow), b.narrow]), np.zeros((height, 8), np.float32)
-        self._written = (frames.reshape(-1, SIDE), canvas, canvas.view(np.int64).ravel(), painted, narrow, room)
-        self._read = (b.width, b.disc, b.mixes, b.across, b.down, b.reach, b.frame)
-
-    def paint(self, shapes: np.ndarray, which: np.ndarray) -> None:
-        """Draw `shapes[i]` into `frames[i]` wherever `which[i]` is not negative."""
-        _paint(shapes, which, *self._written, *self._read)
 
 
 @_inner
@@ -196,35 +182,52 @@ def _to_grey(levels: Any) -> Any:
     return where_above(whole, 255, 255, whole)
 
 
-@njit(cache=True, **_LEAN)
-def _paint(
-    shapes: np.ndarray,
-    which: np.ndarray,
-    frames: np.ndarray,  # (n * SIDE, SIDE)
-    canvas: np.ndarray,  # (strips * height, 8), then the background likewise
-    words: np.ndarray,  # the canvas, a row of a strip at a time
-    painted: np.ndarray,  # the lowest and highest row of each strip, then of each block of 8 output columns
-    narrow: np.ndarray,  # (height, _STRIDE) changes to the filtered rows, then the background's filtered rows
-    room: np.ndarray,  # for one strip or block
-    width: int,
-    disc: np.ndarray,
-    mixes: np.ndarray,
-    across: np.ndarray,
-    down: np.ndarray,
-    reach: np.ndarray,
-    empty: np.ndarray,
-) -> None:
-    strips, height = len(across) // 8, down.shape[1]
-    background = strips * height
-    for i in range(len(shapes)):
-        if which[i] < 0:
-            continue
-        for j in range(shapes.shape[1]):
-            mix, x, y = mixes[shapes[i, j, 1]], shapes[i, j, 2], shapes[i, j, 3]
+class Painter(Struct):
+    """Draws one of the games into `frames`, (n, SIDE, SIDE) bytes."""
+
+    _game: int
+    _shapes: Ints2
+    _frames: Bytes2  # (n * SIDE, SIDE)
+    _canvas: Bytes2  # (strips * height, 8), then the background likewise
+    _canvas_words: Ints1  # the canvas, a row of a strip at a time
+    _painted: Ints2  # the lowest and highest row of each strip, then of each block of 8 output columns
+    _narrow: Floats2  # (height, _STRIDE) changes to the filtered rows, then the background's filtered rows
+    _room: Floats2  # for one strip or block
+    _width: int
+    _disc: Ints2
+    _mixes: Bytes3
+    _across: Floats2
+    _down: Floats2
+    _reach: Ints2
+    _empty: Bytes2
+
+    def __init__(self, game: int, backdrop: Backdrop, frames: np.ndarray) -> None:
+        b = backdrop
+        strips, height, _ = b.strips.shape
+        self._game, self._shapes, self._frames = game, np.zeros(physics.SHAPES, np.int64), frames.reshape(-1, SIDE)
+        self._canvas = np.stack([b.strips, b.strips]).reshape(-1, 8)
+        self._canvas_words = self._canvas.view(np.int64).ravel()
+        self._painted = np.tile([height, -1], (strips + SIDE // 8, 1))
+        self._narrow = np.concatenate([np.zeros_like(b.narrow), b.narrow])
+        self._room = np.zeros((height, 8), np.float32)
+        self._width, self._disc, self._mixes, self._empty = b.width, b.disc, b.mixes, b.frame
+        self._across, self._down, self._reach = b.across, b.down, b.reach
+
+    @compiled
+    def paint(self, state: Doubles1, i: int) -> None:
+        """Draw `state` into `frames[i]`."""
+        shapes, frames, canvas, words = self._shapes, self._frames, self._canvas, self._canvas_words
+        painted, narrow, room, width, disc = self._painted, self._narrow, self._room, self._width, self._disc
+        mixes, across, down, reach = self._mixes, self._across, self._down, self._reach
+        strips, height = len(across) // 8, down.shape[1]
+        background = strips * height
+        physics.show(self._game, state, shapes)
+        for j in range(len(shapes)):
+            mix, x, y = mixes[shapes[j, 1]], shapes[j, 2], shapes[j, 3]
             grey = np.int64(mix[0, 255])
-            if shapes[i, j, 0] == 4:
-                _polygon(canvas, words, painted, width, height, shapes[i, j], mix)
-            elif shapes[i, j, 0] == 1:
+            if shapes[j, 0] == 4:
+                _polygon(canvas, words, painted, width, height, shapes[j], mix)
+            elif shapes[j, 0] == 1:
                 for run in range(len(disc)):
                     if disc[run, 3] == 255:
                         _fill(words, width, height, x + disc[run, 1], x + disc[run, 2], y + disc[run, 0], grey)
@@ -254,9 +257,7 @@ def _paint(
             _mark(painted, strips + (column >> 3), low, high)
             _mark(painted, strips + (reach[strip, 1] >> 3), low, high)
 
-        for row in range(SIDE):
-            for column in range(SIDE):
-                frames[np.uint64(i * SIDE + row), column] = empty[row, column]
+        pointers.copy(pointers.at(self._empty, 0), pointers.at(frames, i * SIDE * SIDE), SIDE * SIDE)
         for block in range(SIDE // 8):
             low, high = painted[strips + block, 0], painted[strips + block, 1]
             painted[strips + block, 0], painted[strips + block, 1] = height, -1

@@ -1,19 +1,31 @@
-"""Small dense layers and the head on a CPU: one compiled call for a whole pass of every seed."""
+"""Small dense layers and the head on a CPU.
+
+A batch goes through them a panel of 32 states at a time, which stays in the first-level cache. A panel has a row for
+each unit and a column for each state. So a product reads the weights one by one where they lie, and neither they nor
+a layer norm need anything transposed. Only the weights' gradients do.
+"""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
-from numba import njit
+import torch
 
-from qsweep.rl.networks.architecture import Architecture
+from qsweep.rl.native.pointers import Pointer, at, copy
+from qsweep.rl.native.simd import Lanes, load, splat, square_root, store, where_above
+from qsweep.rl.native.structs import Floats1, Floats2, Floats3, Ints2, MaybeNone, Struct, callback, compiled, inner
+from qsweep.rl.networks.architecture import Architecture, aligned
 from qsweep.rl.networks.compiled.kernels import NORM_EPSILON
-from qsweep.rl.networks.compiled.product import multiply, room_for
+from qsweep.rl.networks.compiled.product import multiply, transpose
 from qsweep.rl.networks.compiled.stem import Mode
 
-_compiled = njit(cache=True, no_cfunc_wrapper=True, error_model="numpy")
-_summing = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", fastmath={"reassoc", "contract"})
+PANEL = 32
+_PANEL, _SINGLE = (0,) * PANEL, (0,)
 # The BLAS rounds otherwise, so the limit under the paper's recipe stays where that recipe's results were made.
 _MOST_WEIGHTS = {"paper": 100_000, "modern": 300_000}
+# A layer is a row of integers: where its parameters start in a network's row, with 0 for no norm; its sizes; and the
+# rows of a panel at which its inputs, its outputs and its norm's standardised values start. Their scale follows those.
+_WEIGHT, _BIAS, _NORM, _INPUTS, _OUTPUTS, _X, _Y, _STANDARD = range(8)
 
 
 def fits_cache(architecture: Architecture) -> bool:
@@ -22,169 +34,204 @@ def fits_cache(architecture: Architecture) -> bool:
     return all(inputs * outputs <= most for inputs, outputs in pairwise(architecture.widths))
 
 
-class CompiledLayers:
+def _zeros(*shape: int) -> np.ndarray:
+    """Floats that start on a cache line."""
+    return torch.zeros(shape).numpy()
+
+
+class CompiledLayers(Struct):
+    """Its compiled methods work on the seeds from `first` up to `last`."""
+
+    weights: Floats2
+    gradients: Floats2 | MaybeNone
+    leak: float
+    _layers: Ints2
+    _height: int  # of a panel
+    _kept: Floats2  # the panels of the last pass that was kept, one below the other
+    _panel: Floats2  # of any other pass, or the gradients of one that was kept
+    _single: Floats2  # a panel of one column
+    _turned: Floats2  # a layer's part of a panel, transposed
+    _ones: Floats1
+
     def __init__(self, architecture: Architecture, weights: np.ndarray, gradients: np.ndarray | None) -> None:
         self.weights, self.gradients, self.leak = weights, gradients, architecture.config.slope
-        slices, widths = architecture.slices, architecture.widths
-        # For each layer: where its weight and bias start, its weight's shape, the outputs before it, its own, and
-        # where its layer norm starts, or 0.
-        layers = []
-        for i, name in enumerate(architecture.dense):
-            weight, bias = slices[f"{name}.weight"], slices[f"{name}.bias"]
-            norm = slices[f"{name}.norm"].start if f"{name}.norm" in slices else 0
-            layers.append((weight.start, bias.start, *weight.shape, sum(widths[1 : i + 1]), widths[i + 1], norm))
-        self.layers = np.array(layers)
+        slices, self.widths = architecture.slices, architecture.widths
+        layers, x, height = [], 0, aligned(self.widths[0])
+        for name, (inputs, outputs) in zip(architecture.dense, pairwise(self.widths), strict=True):
+            norm, standard = slices[f"{name}.norm"].start if f"{name}.norm" in slices else 0, height + aligned(outputs)
+            parameters = slices[f"{name}.weight"].start, slices[f"{name}.bias"].start, norm
+            layers.append((*parameters, inputs, outputs, x, height, standard))
+            x, height = height, standard + (outputs + 1 if norm else 0)
+        self._layers, self._height = np.array(layers), height
+        self._kept, self._panel, self._single = _zeros(0, PANEL), _zeros(height, PANEL), _zeros(height + PANEL, 1)
+        # An odd number of cache lines in a row spreads a column over the cache's sets.
+        self._turned, self._ones = _zeros(PANEL + 1, aligned(max(self.widths)) | 16), np.ones(PANEL, np.float32)
 
     def forward(self, x: np.ndarray, mode: Mode) -> np.ndarray:
-        q, outputs = _forward(self.weights, self.layers, self.leak, x, mode is Mode.LEARN)
-        if mode is Mode.LEARN:
-            self.kept = x, outputs
-        return q
+        outputs = np.empty((len(x), self.widths[-1], x.shape[1]), np.float32)
+        self.apply(x, mode is Mode.LEARN, outputs, 0, len(x))
+        return outputs
 
     def backward(self, g: np.ndarray, to_inputs: bool) -> np.ndarray:
-        return _backward(self.weights, self.layers, self.leak, *self.kept, g, self.gradients, to_inputs)
+        result = np.empty((len(g), g.shape[2] if to_inputs else 0, self.widths[0]), np.float32)
+        self.differentiate(g, result, 0, len(g))
+        return result
+
+    @callback
+    def _make_room(self, rows: int) -> None:
+        self._kept = _zeros(rows, PANEL)
+
+    @compiled
+    def apply(self, x: Floats3, keep: bool, outputs: Floats3, first: int, last: int) -> None:
+        """From `x` (seeds, batch, features) to the head's `outputs` (seeds, outputs, batch)."""
+        _, batch, features = x.shape
+        rows = (last - first) * -(-batch // PANEL) * self._height
+        if keep and len(self._kept) < rows:
+            self._make_room(rows)
+        layers, leak, top, head = self._layers, np.float32(self.leak), 0, self._layers[-1, _Y]
+        for seed in range(first, last):
+            weights = at(self.weights, seed * self.weights.shape[1])
+            for start in range(0, batch, PANEL):
+                source, count = at(x, (seed * batch + start) * features), min(PANEL, batch - start)
+                if batch == 1 and not keep:
+                    panel = self._single
+                    copy(source, at(panel, 0), features)
+                    _forward(layers, weights, leak, panel, _SINGLE)
+                else:
+                    panel = self._kept[top:] if keep else self._panel
+                    transpose(source, features, count, features, at(panel, 0), _whole(PANEL))
+                    _forward(layers, weights, leak, panel, _PANEL)
+                    top += self._height
+                for j in range(outputs.shape[1]):
+                    copy(_row(panel, head + j), at(outputs, (seed * outputs.shape[1] + j) * batch + start), count)
+
+    @compiled
+    def differentiate(self, slopes: Floats3, result: Floats3, first: int, last: int) -> None:
+        """Fill `gradients` from `slopes`, the gradient of the outputs of the last pass that was kept.
+
+        Unless it is empty, `result` (seeds, batch, features) gets the gradient of that pass's inputs.
+        """
+        _, outputs, batch = slopes.shape
+        layers, leak, top, head = self._layers, np.float32(self.leak), 0, self._layers[-1, _Y]
+        g, turned, down, features = self._panel, at(self._turned, 0), self._turned.shape[1], result.shape[2]
+        one, panel = _whole(1), _whole(PANEL)
+        for seed in range(first, last):
+            weights = at(self.weights, seed * self.weights.shape[1])
+            gradients = at(self.gradients, seed * self.gradients.shape[1])
+            for start in range(0, batch, PANEL):
+                kept, count, adding = self._kept[top:], min(PANEL, batch - start), start > 0
+                top += self._height
+                for j in range(outputs):
+                    copy(at(slopes, (seed * outputs + j) * batch + start), _row(g, head + j), count)
+                for i in range(len(layers) - 1, -1, -1):
+                    weight, bias, norm, inputs, width, x, y, standard = _unpack(layers, i)
+                    hidden, matrix = i < len(layers) - 1, at(gradients, weight)
+                    if hidden:
+                        _activation_gradient(g, kept, y, width, leak)
+                    if norm:
+                        self._sum_states(y, width, count, seed, norm + width, adding)
+                        _norm_gradient(g, kept, y, standard, width, at(weights, norm))
+                        self._sum_states(standard, width, count, seed, norm, adding)
+                    self._sum_states(y, width, count, seed, bias, adding)
+                    if hidden:
+                        multiply(_row(kept, x), panel, one, turned, down, matrix, width, inputs, count, width, adding)
+                    else:  # the head's weight is transposed
+                        transpose(_row(kept, x), panel, inputs, count, turned, down)
+                        multiply(_row(g, y), panel, one, turned, down, matrix, inputs, width, count, inputs, adding)
+                    if i or result.size:
+                        across, along = (width, one) if hidden else (one, inputs)
+                        _apply_weights(at(weights, weight), across, along, g, y, x, inputs, width)
+                if result.size:
+                    transpose(at(g, 0), panel, features, count, turned, down)
+                    for state in range(count):
+                        copy(at(turned, state * down), at(result, (seed * batch + start + state) * features), features)
+
+    @compiled
+    def _sum_states(self, row: int, width: int, count: int, seed: int, place: int, adding: bool) -> None:
+        """Sum `width` rows of the panel over its first `count` states, into `gradients`. They are left in `_turned`."""
+        turned, down, one = at(self._turned, 0), self._turned.shape[1], _whole(1)
+        out = at(self.gradients, seed * self.gradients.shape[1] + place)
+        transpose(_row(self._panel, row), _whole(PANEL), width, count, turned, down)
+        multiply(at(self._ones, 0), one, one, turned, down, out, width, one, count, width, adding)
 
 
-@njit
-def _parts(row: np.ndarray, layer: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    weight, bias, rows, columns, _, width, _ = layer
-    return row[weight : weight + rows * columns].reshape(rows, columns), row[bias : bias + width]
+_whole = np.int64  # numba would compile a function again for each literal that it is given
 
 
-@njit
-def _output(outputs: np.ndarray, layer: np.ndarray, batch: int) -> np.ndarray:
-    before, width = layer[4], layer[5]
-    return outputs[batch * before : batch * (before + width)].reshape(batch, width)
+@inner
+def _row(panel: np.ndarray, row: int) -> Pointer:
+    return at(panel, row * panel.shape[1])
 
 
-@njit
-def _norm(row: np.ndarray, layer: np.ndarray) -> np.ndarray:
-    """The gain and the shift of a layer norm."""
-    width, start = layer[5], layer[6]
-    return row[start : start + 2 * width].reshape(2, width)
+@inner
+def _unpack(layers: np.ndarray, i: int) -> Any:
+    layer = at(layers, i * layers.shape[1])
+    sizes = layer[_INPUTS], layer[_OUTPUTS]
+    return layer[_WEIGHT], layer[_BIAS], layer[_NORM], *sizes, layer[_X], layer[_Y], layer[_STANDARD]
 
 
-@_summing
-def _standardise(z: np.ndarray, bias: np.ndarray, row: int) -> tuple[np.float32, np.float32]:
-    """The mean of `z[row] + bias`, and the reciprocal of its deviation."""
-    total = squares = np.float32(0)
-    for j in range(len(bias)):
-        total += z[row, j] + bias[j]
-    mean = total / np.float32(len(bias))
-    for j in range(len(bias)):
-        offset = z[row, j] + bias[j] - mean
-        squares += offset * offset
-    return mean, np.float32(1) / np.sqrt(squares / np.float32(len(bias)) + np.float32(NORM_EPSILON))
-
-
-@_summing
-def _normalise(z: np.ndarray, bias: np.ndarray, norm: np.ndarray, slope: np.float32, y: np.ndarray) -> None:
-    """y = leaky_relu(layer_norm(z + bias))"""
-    for row in range(len(z)):
-        mean, scale = _standardise(z, bias, row)
-        for j in range(len(bias)):
-            u = (z[row, j] + bias[j] - mean) * scale * norm[0, j] + norm[1, j]
-            y[row, j] = u if u > 0 else u * slope
-
-
-@_summing
-def _norm_gradient(
-    g: np.ndarray, z: np.ndarray, bias: np.ndarray, norm: np.ndarray, bias_gradient: np.ndarray, gradient: np.ndarray
+@inner
+def _apply_weights(
+    weight: Pointer, down: int, along: int, panel: np.ndarray, source: int, target: int, rows: int, depth: int
 ) -> None:
-    """Turn `g` from the gradient of `layer_norm(z + bias)`, whose sum is in `bias_gradient`, into that of `z`."""
-    for j in range(len(bias)):
-        gradient[0, j], gradient[1, j], bias_gradient[j] = 0, bias_gradient[j], 0
-    for row in range(len(z)):
-        mean, scale = _standardise(z, bias, row)
-        total = along = np.float32(0)
-        for j in range(len(bias)):
-            standard = (z[row, j] + bias[j] - mean) * scale
-            gradient[0, j] += g[row, j] * standard
-            total += g[row, j] * norm[0, j]
-            along += g[row, j] * norm[0, j] * standard
-        total, along = total / np.float32(len(bias)), along / np.float32(len(bias))
-        for j in range(len(bias)):
-            d = (g[row, j] * norm[0, j] - total - (z[row, j] + bias[j] - mean) * scale * along) * scale
-            g[row, j] = d
-            bias_gradient[j] += d
+    """The panel's rows from `target` on are `weight` (rows, depth) times those from `source` on."""
+    n = panel.shape[1]
+    multiply(weight, down, along, _row(panel, source), n, _row(panel, target), n, rows, depth, n, np.bool_(False))
 
 
-@_compiled
-def _forward(
-    weights: np.ndarray, layers: np.ndarray, leak: float, inputs: np.ndarray, keep: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """The head's outputs (seeds, outputs, batch), and with `keep` every layer's, in a row for each seed.
+@inner
+def _forward(layers: np.ndarray, weights: Pointer, leak: np.float32, panel: np.ndarray, lanes: Lanes) -> None:
+    one = _whole(1)
+    for i in range(len(layers)):
+        weight, bias, norm, inputs, width, x, y, standard = _unpack(layers, i)
+        hidden, matrix, biases = i < len(layers) - 1, at(weights, weight), at(weights, bias)
+        if hidden and len(lanes) == 1:  # one state would leave a register empty, so the outputs lie along it
+            multiply(
+                _row(panel, x), one, one, matrix, width, _row(panel, y), width, one, inputs, width, np.bool_(False)
+            )
+        else:
+            down, along = (one, width) if hidden else (inputs, one)
+            _apply_weights(matrix, down, along, panel, x, y, width, inputs)
+        if not norm:
+            slope = leak if hidden else np.float32(1)
+            for j in range(width):
+                z = load(panel, y + j, 0, lanes) + biases[j]
+                store(panel, y + j, 0, where_above(z, 0, z, z * slope))
+            continue
+        total = squares = splat(0, lanes)
+        for j in range(width):
+            total += load(panel, y + j, 0, lanes) + biases[j]
+        mean = total / width
+        for j in range(width):
+            offset = load(panel, y + j, 0, lanes) + biases[j] - mean
+            store(panel, y + j, 0, offset)
+            squares += offset * offset
+        scale, gains = splat(1, lanes) / square_root(squares / width + NORM_EPSILON), at(weights, norm)
+        store(panel, standard + width, 0, scale)
+        for j in range(width):
+            standardised = load(panel, y + j, 0, lanes) * scale
+            store(panel, standard + j, 0, standardised)
+            z = standardised * gains[j] + gains[width + j]
+            store(panel, y + j, 0, where_above(z, 0, z, z * leak))
 
-    With layer norm, the second half of that row holds each layer's product, from before the norm.
-    """
-    seeds, batch, _ = inputs.shape
-    q = np.empty((seeds, layers[-1, 5], batch), np.float32)
-    size = batch * (layers[-1, 4] + layers[-1, 5])
-    outputs = np.empty((seeds if keep else 1, 2 * size if layers[0, 6] else size), np.float32)
-    room = room_for(batch)
-    for seed in range(seeds):
-        x = inputs[seed]
-        for i in range(len(layers)):
-            head = i == len(layers) - 1
-            weight, bias = _parts(weights[seed], layers[i])
-            y = _output(outputs[seed if keep else 0], layers[i], batch)
-            product = _output(outputs[seed if keep else 0, size:], layers[i], batch) if layers[i, 6] else y
-            multiply(x, np.bool_(False), weight, head, product, room)
-            slope = np.float32(1 if head else leak)
-            if layers[i, 6]:
-                _normalise(product, bias, _norm(weights[seed], layers[i]), slope, y)
-            else:
-                for row in range(batch):
-                    for j in range(len(bias)):
-                        z = y[row, j] + bias[j]
-                        y[row, j] = z if z > 0 else z * slope
-            x = y
-        for j in range(q.shape[1]):
-            for row in range(batch):
-                q[seed, j, row] = x[row, j]
-    return q, outputs
+
+@inner
+def _activation_gradient(g: np.ndarray, kept: np.ndarray, y: int, width: int, leak: np.float32) -> None:
+    for row in range(y, y + width):
+        slope = load(g, row, 0, _PANEL)
+        store(g, row, 0, where_above(load(kept, row, 0, _PANEL), 0, slope, slope * leak))
 
 
-@_compiled
-def _backward(
-    weights: np.ndarray,
-    layers: np.ndarray,
-    leak: float,
-    inputs: np.ndarray,
-    outputs: np.ndarray,
-    slopes: np.ndarray,
-    gradients: np.ndarray,
-    to_inputs: bool,
-) -> np.ndarray:
-    """Fill `gradients` from `slopes`, the gradient of the head's outputs. Returns that of the inputs, if asked to."""
-    seeds, batch, features = inputs.shape
-    result = np.empty((seeds, batch if to_inputs else 0, features), np.float32)
-    room, changes = room_for(max(batch, layers[:, 2].max())), np.empty(outputs.shape[1], np.float32)
-    for seed in range(seeds):
-        g = _output(changes, layers[-1], batch)
-        for j in range(g.shape[1]):
-            for row in range(batch):
-                g[row, j] = slopes[seed, j, row]
-        for i in range(len(layers) - 1, -1, -1):
-            head = i == len(layers) - 1  # its weight is transposed
-            weight_gradient, bias_gradient = _parts(gradients[seed], layers[i])
-            x = _output(outputs[seed], layers[i - 1], batch) if i else inputs[seed]
-            y, slope = _output(outputs[seed], layers[i], batch), np.float32(1 if head else leak)
-            for j in range(len(bias_gradient)):
-                bias_gradient[j] = 0
-            for row in range(batch):
-                for j in range(len(bias_gradient)):
-                    d = g[row, j] * (np.float32(1) if y[row, j] > 0 else slope)
-                    g[row, j] = d
-                    bias_gradient[j] += d
-            weight, bias = _parts(weights[seed], layers[i])
-            if layers[i, 6]:
-                product = _output(outputs[seed, outputs.shape[1] // 2 :], layers[i], batch)
-                norm, norm_gradient = _norm(weights[seed], layers[i]), _norm(gradients[seed], layers[i])
-                _norm_gradient(g, product, bias, norm, bias_gradient, norm_gradient)
-            multiply(g if head else x, np.bool_(True), x if head else g, np.bool_(False), weight_gradient, room)
-            if i or to_inputs:
-                below = _output(changes, layers[i - 1], batch) if i else result[seed]
-                multiply(g, np.bool_(False), weight, not head, below, room)
-                g = below
-    return result
+@inner
+def _norm_gradient(g: np.ndarray, kept: np.ndarray, y: int, standard: int, width: int, gains: Pointer) -> None:
+    """From the gradient of a layer norm's outputs to that of its inputs. The rows at `standard` get the gains'."""
+    total = along = splat(0, _PANEL)
+    for j in range(width):
+        slope = load(g, y + j, 0, _PANEL)
+        product = slope * load(kept, standard + j, 0, _PANEL)
+        store(g, standard + j, 0, product)
+        total, along = total + slope * gains[j], along + product * gains[j]
+    total, along, scale = total / width, along / width, load(kept, standard + width, 0, _PANEL)
+    for j in range(width):
+        slope = load(g, y + j, 0, _PANEL) * gains[j] - total - load(kept, standard + j, 0, _PANEL) * along
+        store(g, y + j, 0, slope * scale)

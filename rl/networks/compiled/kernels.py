@@ -4,9 +4,9 @@ Between layers a sample's row holds its difference from the background; inside a
 """
 
 import numpy as np
-from numba import njit
 
-from qsweep.pca.simd import Lanes, load, splat, store, where_above
+from qsweep.jit import njit
+from qsweep.rl.native.simd import Lanes, load, splat, store, where_above
 from qsweep.rl.networks.compiled.maps import Layout, Links
 
 NORM_EPSILON, NORM_MOMENTUM = 1e-5, 0.1  # torch's

@@ -8,9 +8,9 @@ background's unless its window holds a place of the sample's own.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-from qsweep.pca.simd import Lanes, load, store
+from qsweep.jit import njit
+from qsweep.rl.native.simd import Lanes, load, store
 from qsweep.rl.networks.architecture import Convolution
 
 

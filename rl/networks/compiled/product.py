@@ -1,99 +1,192 @@
-"""The matrix product of the dense layers on a CPU.
+"""The matrix product and the transposition of the dense layers on a CPU.
 
-At these sizes a BLAS loses much of its rate to being called and to packing both operands. This packs only one.
-Each sum runs in one order, so no result depends on where its operands lie in memory.
+At these sizes a BLAS loses much of its rate to being called and to packing its operands. This packs neither. Each sum
+runs in one order, so no result depends on the size of a tile, or on where its operands lie in memory.
+
+A matrix is a pointer to its first float, and the steps from there to the next row and column. Nothing checks bounds.
 """
 
-import numpy as np
+from typing import Any
+
+from llvmlite import ir
 from llvmlite.binding import get_host_cpu_features
-from numba import njit
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
-from qsweep.pca.simd import load, splat, store
+from qsweep.rl.native.pointers import Pointer, at
+from qsweep.rl.native.structs import inner
 
-# Four rows of two registers each are the eight sums in flight that keep both of a core's multipliers busy.
-_WIDTH = 32 if get_host_cpu_features().get("avx512f") else 16
-_LANES = (0,) * _WIDTH
-_DEPTH = 4096 // _WIDTH  # rows of a panel, which then fills half of the first-level cache
-
-_lean = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", fastmath={"contract"}, _nrt=False)
-
-
-@njit
-def room_for(rows: int) -> np.ndarray:
-    """Working space for products of up to this many rows: a panel of one operand, then a panel of sums."""
-    return np.empty((_DEPTH + rows + 3, _WIDTH), np.float32)
-
-
-@_lean
-def multiply(a: np.ndarray, flip_a: bool, b: np.ndarray, flip_b: bool, out: np.ndarray, room: np.ndarray) -> None:
-    """out = a @ b, with each operand transposed if it is flipped."""
-    rows, columns = out.shape
-    depth = b.shape[1] if flip_b else b.shape[0]
-    if rows == 1 and not (flip_a or flip_b):
-        _multiply_row(a[0], b, out[0])
-        return
-    down, along = (1, a.shape[1]) if flip_a else (a.shape[1], 1)
-    for column in range(0, columns, _WIDTH):
-        width = min(_WIDTH, columns - column)
-        for start in range(0, depth, _DEPTH):
-            count = min(_DEPTH, depth - start)
-            _pack(b, flip_b, start, count, column, width, room)
-            _multiply_panel(a, start * along, down, along, rows, count, start > 0, room)
-        for row in range(rows):
-            if width == _WIDTH:
-                store(out, row, column, load(room, _DEPTH + row, 0, _LANES))
-            else:
-                for j in range(width):
-                    out[row, np.uint64(column + j)] = room[np.uint64(_DEPTH + row), j]
+_AVX512 = "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features().flatten())
+BLOCK = 16 if _AVX512 else 8  # floats in a register
+_WIDTH = 2 * BLOCK
+_HEIGHT = 8 if _AVX512 else 6  # a tile's sums then take half of the 32 registers, or 12 of the 16
+# Tiles, as tuples of that many rows and columns: a length is part of a tuple's type, so it is known when compiling.
+_TALL, _SHORT, _ONE = (0,) * _HEIGHT, (0,) * 4, (0,)
+_NARROW, _WIDE = (0,) * _WIDTH, (0,) * (2 * _WIDTH)
+_FLOAT, _INT = ir.FloatType(), cgutils.int32_t
 
 
-@_lean
-def _pack(b: np.ndarray, flipped: bool, start: int, count: int, column: int, width: int, room: np.ndarray) -> None:
-    whole = width == _WIDTH and not flipped
-    for k in range(count):
-        store(room, k, 0, load(b, start + k, column, _LANES) if whole else splat(0, _LANES))
-    if not whole:
-        for j in range(width):
-            for k in range(count):
-                across, deep = np.uint64(column + j), np.uint64(start + k)
-                room[k, j] = b[across, deep] if flipped else b[deep, across]
-
-
-@_lean
-def _multiply_panel(
-    a: np.ndarray, first: int, down: int, along: int, rows: int, count: int, adding: bool, room: np.ndarray
+@inner
+def multiply(
+    a: Pointer,
+    down: int,
+    along: int,
+    b: Pointer,
+    b_down: int,
+    out: Pointer,
+    out_down: int,
+    rows: int,
+    depth: int,
+    columns: int,
+    adding: bool,
 ) -> None:
-    """Row i of the left operand is `a.flat[first + i * down :: along]`. A short last group repeats its last row."""
-    for i in range(0, rows, 4):
-        r0, r1 = first + i * down, first + min(i + 1, rows - 1) * down
-        r2, r3 = first + min(i + 2, rows - 1) * down, first + min(i + 3, rows - 1) * down
-        at = _DEPTH + i
-        s0 = s1 = s2 = s3 = splat(0, _LANES)
-        if adding:
-            s0, s1 = load(room, at, 0, _LANES), load(room, at + 1, 0, _LANES)
-            s2, s3 = load(room, at + 2, 0, _LANES), load(room, at + 3, 0, _LANES)
-        for k in range(count):
-            w, step = load(room, k, 0, _LANES), k * along
-            s0 += w * a[0, np.uint64(r0 + step)]
-            s1 += w * a[0, np.uint64(r1 + step)]
-            s2 += w * a[0, np.uint64(r2 + step)]
-            s3 += w * a[0, np.uint64(r3 + step)]
-        store(room, at, 0, s0)
-        store(room, at + 1, 0, s1)
-        store(room, at + 2, 0, s2)
-        store(room, at + 3, 0, s3)
+    """`out = a @ b`, or `out += a @ b`. Up to 31 floats past a row of `b` are read, and have no effect."""
+    column = 0
+    while rows == 1 and columns - column >= len(_WIDE):
+        _tile(
+            a, down, along, at(b, column), b_down, at(out, column), out_down, 1, depth, len(_WIDE), adding, _ONE, _WIDE
+        )
+        column += len(_WIDE)
+    while column < columns:
+        row, right, left = 0, at(b, column), columns - column
+        while row < rows:
+            source, target = at(a, row * down), at(out, row * out_down + column)
+            if rows - row >= _HEIGHT:
+                _tile(
+                    source, down, along, right, b_down, target, out_down, _HEIGHT, depth, left, adding, _TALL, _NARROW
+                )
+                row += _HEIGHT
+            else:
+                _tile(
+                    source,
+                    down,
+                    along,
+                    right,
+                    b_down,
+                    target,
+                    out_down,
+                    rows - row,
+                    depth,
+                    left,
+                    adding,
+                    _SHORT,
+                    _NARROW,
+                )
+                row += len(_SHORT)
+        column += _WIDTH
 
 
-@_lean
-def _multiply_row(x: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
-    """One row reads each weight once, so packing would not pay."""
-    for j in range(len(out)):
-        out[j] = 0
-    for k in range(0, len(x) - 3, 4):
-        x0, x1, x2, x3 = x[k], x[k + 1], x[k + 2], x[k + 3]
-        b0, b1, b2, b3 = b[k], b[k + 1], b[k + 2], b[k + 3]
-        for j in range(len(out)):
-            out[j] = out[j] + x0 * b0[j] + x1 * b1[j] + x2 * b2[j] + x3 * b3[j]
-    for k in range(len(x) // 4 * 4, len(x)):
-        for j in range(len(out)):
-            out[j] += x[k] * b[k, j]
+@inner
+def transpose(source: Pointer, down: int, rows: int, columns: int, out: Pointer, out_down: int) -> None:
+    """Both sizes of `out` must be rounded up to a multiple of `BLOCK`, since whole blocks are written."""
+    for row in range(0, rows, BLOCK):
+        for column in range(0, columns, BLOCK):
+            target = at(out, column * out_down + row)
+            _turn_block(at(source, row * down + column), down, rows - row, columns - column, target, out_down)
+
+
+class _Vectors:
+    """Emits operations on vectors of `width` floats, of which only the first `columns` lie in memory."""
+
+    def __init__(self, builder: Any, width: int, columns: Any) -> None:
+        self.builder, self.width, self.kind = builder, width, ir.VectorType(_FLOAT, width)
+        self.zero = ir.Constant(self.kind, None)
+        self.whole = builder.icmp_signed(">=", columns, columns.type(width))
+        lanes = ir.Constant(ir.VectorType(_INT, width), list(range(width)))
+        self.mask = builder.icmp_signed("<", lanes, self.splat(builder.trunc(columns, _INT)))
+
+    def splat(self, value: Any) -> Any:
+        first = self.builder.insert_element(ir.Constant(ir.VectorType(value.type, self.width), None), value, _INT(0))
+        return self.shuffle(first, first, [0] * self.width)
+
+    def shuffle(self, left: Any, right: Any, lanes: list[int]) -> Any:
+        return self.builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(_INT, self.width), lanes))
+
+    def row(self, first: Any, row: Any, down: Any) -> Any:
+        return self.builder.bitcast(self.builder.gep(first, [self.builder.mul(row, down)]), self.kind.as_pointer())
+
+    def load_part(self, pointer: Any) -> Any:
+        return self._call("masked.load", ".p0", self.kind, pointer, _INT(4), self.mask, self.zero)
+
+    def store_part(self, vector: Any, pointer: Any) -> None:
+        self._call("masked.store", ".p0", ir.VoidType(), vector, pointer, _INT(4), self.mask)
+
+    def multiply_add(self, left: Any, right: Any, total: Any) -> Any:
+        return self._call("fmuladd", "", self.kind, left, right, total)
+
+    def _call(self, name: str, suffix: str, returned: Any, *arguments: Any) -> Any:
+        form = ir.FunctionType(returned, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, form, f"llvm.{name}.v{self.width}f32{suffix}")
+        return self.builder.call(function, arguments)
+
+
+def _row_numbers(builder: Any, count: int, rows: Any) -> list[Any]:
+    """0 to `count` - 1. Where there are fewer `rows`, the last one repeats."""
+    last = builder.sub(rows, rows.type(1))
+    return [builder.select(builder.icmp_signed("<", rows.type(i), last), rows.type(i), last) for i in range(count)]
+
+
+@intrinsic
+def _tile(
+    typing: Any,
+    a: Any,
+    down: Any,
+    along: Any,
+    b: Any,
+    b_down: Any,
+    out: Any,
+    out_down: Any,
+    rows: Any,
+    depth: Any,
+    columns: Any,
+    adding: Any,
+    height: Any,
+    width: Any,
+) -> Any:
+    """`multiply`, for as many rows and columns as `height` and `width` are long, with every sum in a register."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        a, down, along, b, b_down, out, out_down, rows, depth, columns, adding, _, _ = values
+        vectors, numbers = _Vectors(builder, width.count, columns), _row_numbers(builder, height.count, rows)
+        sources = [builder.gep(a, [builder.mul(row, down)]) for row in numbers]
+        targets = [vectors.row(out, row, out_down) for row in numbers]
+        sums = [cgutils.alloca_once_value(builder, vectors.zero) for _ in numbers]
+        with builder.if_then(adding):
+            for total, target in zip(sums, targets, strict=True):
+                builder.store(vectors.load_part(target), total)
+        with cgutils.for_range(builder, depth) as loop:
+            right, step = builder.load(vectors.row(b, loop.index, b_down), align=4), builder.mul(loop.index, along)
+            for total, source in zip(sums, sources, strict=True):
+                left = vectors.splat(builder.load(builder.gep(source, [step])))
+                builder.store(vectors.multiply_add(left, right, builder.load(total)), total)
+        with builder.if_else(vectors.whole) as (whole, part):
+            with whole:
+                for total, target in zip(sums, targets, strict=True):
+                    builder.store(builder.load(total), target, align=4)
+            with part:
+                for total, target in zip(sums, targets, strict=True):
+                    vectors.store_part(builder.load(total), target)
+        return context.get_dummy_value()
+
+    n = types.intp
+    return types.none(a, n, n, b, n, out, n, n, n, n, types.boolean, height, width), emit
+
+
+@intrinsic
+def _turn_block(typing: Any, source: Any, down: Any, rows: Any, columns: Any, out: Any, out_down: Any) -> Any:
+    """Interleaving the rows of the upper half with those of the lower, log2(BLOCK) times, transposes a block."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source, down, rows, columns, out, out_down = values
+        vectors, half = _Vectors(builder, BLOCK, columns), BLOCK // 2
+        block = [vectors.load_part(vectors.row(source, row, down)) for row in _row_numbers(builder, BLOCK, rows)]
+        halves = [[start + i // 2 + i % 2 * BLOCK for i in range(BLOCK)] for start in (0, half)]
+        for _ in range(half.bit_length()):
+            block = [vectors.shuffle(block[i], block[half + i], lanes) for i in range(half) for lanes in halves]
+        for row, vector in enumerate(block):
+            builder.store(vector, vectors.row(out, down.type(row), out_down), align=4)
+        return context.get_dummy_value()
+
+    n = types.intp
+    return types.none(source, n, n, n, out, n), emit

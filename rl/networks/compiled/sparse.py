@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from qsweep.pca.simd import lanes_for
+from qsweep.rl.native.simd import lanes_for
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.networks.compiled import kernels, maps
 from qsweep.rl.networks.compiled.stem import Mode
-from qsweep.rl.replay.ring import States
+from qsweep.rl.replay.batches import States
 
 
 class Images(NamedTuple):

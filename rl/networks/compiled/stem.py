@@ -1,20 +1,20 @@
 """The part of a network that reads states out of replay and turns them into vectors."""
 
-from enum import Enum
+from enum import IntEnum
 from typing import Any, Protocol
 
 import numpy as np
 
-from qsweep.rl.replay.ring import States, gather
+from qsweep.rl.replay.batches import States
 
 
-class Mode(Enum):
-    """What a forward pass is for. Batch norm is the only layer that cares."""
+class Mode(IntEnum):
+    """What a forward pass is for, and so which statistics batch norm uses."""
 
-    ACT = "the running statistics"
-    MEASURE = "the batch's statistics"
-    LEARN = "the batch's statistics, which the running ones follow; `backward` may come later"
-    VALUE = "the statistics of the last batch that was measured or learnt"
+    ACT = 0  # the running ones
+    MEASURE = 1  # the batch's
+    LEARN = 2  # the batch's, which the running ones follow; `backward` may come later
+    VALUE = 3  # those of the last batch that was measured or learnt
 
 
 class Stem(Protocol):
@@ -35,7 +35,7 @@ class Vectors:
     trainable = False
 
     def read(self, states: States) -> np.ndarray:
-        return gather(states.rows, states.slots)
+        return states.gather()
 
     def forward(self, inputs: np.ndarray, mode: Mode) -> np.ndarray:
         return inputs

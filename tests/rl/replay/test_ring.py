@@ -4,13 +4,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qsweep.rl.config import Config
-from qsweep.rl.replay.ring import BEGIN, Replay, gather
+from qsweep.rl.replay.ring import BEGIN, Replay
 
 GAMMA = 0.5
 
 
-def add(replay, action, observation, reward=0.0, terminal=False):
-    replay.add(np.array([action]), np.array([reward]), np.array([terminal]), np.array([[observation]], np.float32))
+def add(replay, action, observation, reward=0.0, terminal=False, mask=(), cuts=False):
+    row, masks = np.float32([[observation]]).view(np.uint8), np.array([mask], bool)
+    replay.add(np.array([action]), np.array([reward]), np.array([terminal]), row, masks, np.array([cuts]))
 
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
@@ -35,7 +36,7 @@ def test_states_and_returns_never_cross_an_episodes_end_or_the_seam(episodes, hi
             episode_of[position - 1] = first, last, terminates
 
             batch = replay.sample((np.arange(64.0)[None] + 0.5) / 64, beta=1.0)
-            states, following = gather(*batch.states)[0], gather(*batch.next_states)[0]
+            states, following = batch.states.gather()[0], batch.next_states.gather()[0]
             assert set(states[:, -1]) == {p for p in episode_of if p - history >= position - capacity}
             for i, start in enumerate(states[:, -1].astype(int)):
                 begin, end, terminal = episode_of[start]
@@ -54,7 +55,7 @@ def test_prioritised_frequencies_and_weights_follow_their_formulas():
     replay = Replay(Config(recipe="paper", observation="state", priority=alpha), 1, 1, 20)
     for position in range(6):
         add(replay, 0 if position else BEGIN, position)
-    replay.prioritise(replay.sample(np.full((1, 5), 0.5), beta), errors[None])
+    replay.prioritise(replay.sample(np.full((1, 5), 0.5), beta), np.float32([[errors]]))
 
     chances = np.abs(errors) ** alpha / (np.abs(errors) ** alpha).sum()
     random = np.random.default_rng(0)
@@ -82,10 +83,10 @@ def test_a_return_ends_before_an_action_that_cuts_it_and_carries_both_masks():
     config = Config(recipe="paper", observation="state", n_step=4, gamma=1)
     replay = Replay(config, 1, 1, 20, mask_size=6)
     for position in range(6):  # only the action of a position's own number is legal there
-        step = [0 if position else BEGIN], [1.0], [False], np.float32([[position]]), [np.arange(6) == position]
-        replay.add(*map(np.array, step), cuts=np.array([position == 3]))  # the action taken at 2 explored
+        explored = position == 3  # the action taken at 2
+        add(replay, 0 if position else BEGIN, position, 1.0, mask=np.arange(6) == position, cuts=explored)
     batch = replay.sample((np.arange(5.0)[None] + 0.5) / 5, beta=1.0)
-    assert gather(*batch.next_states).ravel().tolist() == [2, 2, 5, 5, 5]
+    assert batch.next_states.gather().ravel().tolist() == [2, 2, 5, 5, 5]
     assert batch.returns[0].ravel().tolist() == [2, 1, 3, 2, 1]
     assert batch.masks[0].argmax(0).tolist() == [0, 1, 2, 3, 4]
     assert batch.next_masks[0].argmax(0).tolist() == [2, 2, 5, 5, 5]

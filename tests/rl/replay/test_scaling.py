@@ -1,19 +1,24 @@
 import numpy as np
 import pytest
 
-from qsweep.rl.replay.ring import IDLE, States, gather
-from qsweep.rl.replay.scaling import CLIP, ObservationScaler, reward_scales
+from qsweep.rl.replay.batches import States
+from qsweep.rl.replay.ring import IDLE
+from qsweep.rl.replay.scaling import CLIP, ObservationScaler, reward_scale
+
+
+def as_states(rows):
+    return States(rows[None], np.arange(len(rows)).reshape(1, -1, 1))
 
 
 def scaled(scaler, rows):
-    return gather(*scaler(States(rows[None], np.arange(len(rows)).reshape(1, -1, 1))))[0]
+    return scaler(as_states(rows)).gather()[0]
 
 
 def fitted(rows, channels):
     scaler = ObservationScaler(1, channels, adapts=True)
     for row in rows:
-        scaler.observe(np.array([0]), row[None])
-        scaler.observe(np.array([IDLE]), row[None] * 7)
+        scaler.observe(np.array([0]), as_states(row[None]))
+        scaler.observe(np.array([IDLE]), as_states(row[None] * 7))
     return scaler
 
 
@@ -43,4 +48,4 @@ def test_an_image_has_one_mean_and_deviation_for_each_channel():
 
 def test_rewards_are_scaled_by_their_mean_size_unless_the_largest_dwarfs_it():
     sizes, largest = np.array([[0.0, 0], [30, 10], [2, 1e6]]), np.array([0.0, 10, 1])
-    assert reward_scales(sizes, largest) == pytest.approx([1, 3, 0.01])
+    assert list(map(reward_scale, *sizes.T, largest)) == pytest.approx([1, 3, 0.01])

@@ -2,8 +2,6 @@
 
 A vector's width is the length of a tuple, `lanes`: a length is part of a tuple's type, so it is known when compiling.
 LLVM maps any width onto the processor's own registers. Nothing here checks bounds.
-
-numba's cache does not notice edits to this file: after one, touch the modules that import it.
 """
 
 import operator
@@ -107,14 +105,20 @@ def where_above(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -
     return left(left, right, then, otherwise), emit
 
 
-@intrinsic
-def floor(typing: Any, vector: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(values[0].type, [values[0].type])
-        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.floor.v{vector.width}f32")
-        return builder.call(function, values)
+def _define_function(name: str) -> Any:
+    @intrinsic
+    def function(typing: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            kind = ir.FunctionType(values[0].type, [values[0].type])
+            llvm = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{vector.width}f32")
+            return builder.call(llvm, values)
 
-    return vector(vector), emit
+        return vector(vector), emit
+
+    return function
+
+
+floor, square_root = _define_function("floor"), _define_function("sqrt")
 
 
 def _define_arithmetic(function: Callable, instruction: str) -> None:
@@ -129,6 +133,6 @@ def _define_arithmetic(function: Callable, instruction: str) -> None:
         return getattr(builder, instruction)(values[0], right, flags=("contract",))
 
 
-for _name in ("add", "sub", "mul"):
-    _define_arithmetic(getattr(operator, _name), f"f{_name}")
-    _define_arithmetic(getattr(operator, f"i{_name}"), f"f{_name}")
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define_arithmetic(getattr(operator, _name), _instruction)
+    _define_arithmetic(getattr(operator, f"i{_name}"), _instruction)

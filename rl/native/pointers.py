@@ -1,0 +1,33 @@
+"""Pointers for compiled code. They spare it the making of views and the handling of negative indices."""
+
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+Pointer = Any
+
+
+@intrinsic
+def at(typing: Any, elements: Any, offset: Any) -> Any:
+    """A pointer to the element `offset` places into a C-contiguous array, or past a pointer. Nothing checks bounds."""
+    is_array = isinstance(elements, types.Array)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = context.make_array(elements)(context, builder, values[0]).data if is_array else values[0]
+        return builder.gep(first, [values[1]])
+
+    return types.CPointer(elements.dtype)(elements, types.intp), emit
+
+
+@intrinsic
+def copy(typing: Any, source: Any, target: Any, count: Any) -> Any:
+    """`count` elements, between pointers to places that do not overlap."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        size = context.get_abi_sizeof(context.get_data_type(source.dtype))
+        cgutils.raw_memcpy(builder, values[1], values[0], values[2], size)
+        return context.get_dummy_value()
+
+    return (types.none(source, target, types.intp), emit) if source == target else None

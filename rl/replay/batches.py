@@ -1,0 +1,68 @@
+"""States and transitions, as replay hands them to a network."""
+
+from typing import Self
+
+import numpy as np
+
+from qsweep.rl.native.pointers import at, copy
+from qsweep.rl.native.structs import Bools3, Bytes3, Floats3, Floats4, Ints3, MaybeNone, Struct, compiled
+
+
+class States(Struct):
+    """`rows` is (seeds, slots, size), and its last row is blank."""
+
+    slots: Ints3  # (seeds, batch, window), oldest first; before its start, an episode repeats its first slot
+    floats: Floats3 | MaybeNone  # `rows`, if it holds floats
+    bytes: Bytes3  # `rows` as bytes
+
+    def __init__(self, rows: np.ndarray, slots: np.ndarray) -> None:
+        self.rows, self.slots = rows, slots
+        self.floats, self.bytes = rows if rows.dtype == np.float32 else None, rows.view(np.uint8)
+
+    @classmethod
+    def in_order(cls, seeds: int, batch: int, window: int, size: int) -> Self:
+        """Blank states of floats, each with rows of its own."""
+        slots = np.tile(np.arange(batch * window).reshape(batch, window), (seeds, 1, 1))
+        return cls(np.zeros((seeds, batch * window + 1, size), np.float32), slots)
+
+    def gather(self) -> np.ndarray:
+        """(seeds, batch, window * size)"""
+        seeds, batch, window = self.slots.shape
+        out = np.empty((seeds, batch, window * self.rows.shape[2]), self.rows.dtype)
+        self.gather_into(out.view(np.uint8), 0, seeds)
+        return out
+
+    @compiled
+    def gather_into(self, out: Bytes3, first: int, last: int) -> None:
+        """For the seeds from `first` up to `last`."""
+        rows, slots = self.bytes, self.slots
+        count, (_, length, size) = slots.shape[1] * slots.shape[2], rows.shape
+        for seed in range(first, last):
+            chosen = at(slots, seed * count)
+            for i in range(count):
+                copy(at(rows, (seed * length + chosen[i]) * size), at(out, (seed * count + i) * size), size)
+
+
+class Batch(Struct):
+    states: States
+    next_states: States
+    actions: Ints3  # (seeds, 1, batch)
+    returns: Floats4  # (3, seeds, 1, batch): summed rewards, the discount of the next state's value, weights
+    masks: Bools3 | MaybeNone  # (seeds, actions, batch): the legal actions, if the game has masks
+    next_masks: Bools3 | MaybeNone
+
+    def __init__(
+        self,
+        states: States,
+        next_states: States,
+        actions: np.ndarray,
+        returns: np.ndarray,
+        masks: np.ndarray | None = None,
+        next_masks: np.ndarray | None = None,
+    ) -> None:
+        self.states, self.next_states, self.actions, self.returns = states, next_states, actions, returns
+        self.masks, self.next_masks = masks, next_masks
+
+    def of(self, states: States, next_states: States) -> "Batch":
+        """The same transitions, with their states in another form."""
+        return Batch(states, next_states, self.actions, self.returns, self.masks, self.next_masks)
