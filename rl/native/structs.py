@@ -72,7 +72,7 @@ class Struct:
     _size = 1
 
     def __init_subclass__(cls) -> None:
-        cls._places, cls._numba_type_ = dict(cls._places), _StructType(cls)
+        cls._places, cls._size, cls._numba_type_ = dict(cls._places), cls._size, _StructType(cls)
         for name, hint in inspect.get_annotations(cls).items():
             if kind := _numba_type(hint):
                 setattr(cls, name, (_Number if kind in _SCALARS.values() else _Reference)(name, cls._size, kind))
