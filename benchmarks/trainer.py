@@ -30,7 +30,7 @@ def called(spec: Spec) -> tuple[float, list[float]]:
     """CPU seconds, and each seed's last score."""
     config, scores = spec.config({}), {}
     train, started = import_trainer(config.trainer), time.process_time()
-    for seed in range(spec.seeds):
+    for seed in spec.seeds:
         train(config.trainer_params, seed, lambda step, score, seed=seed, **_: scores.update({seed: score}))
     return time.process_time() - started, list(scores.values())
 

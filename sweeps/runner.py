@@ -14,6 +14,7 @@ from qsweep.sweeps.driver import destination
 from qsweep.sweeps.driver.estimate import Estimate, estimate
 from qsweep.sweeps.driver.job_queue import JobQueue
 from qsweep.sweeps.driver.progress import Progress
+from qsweep.sweeps.driver.warm_start import with_starts
 from qsweep.sweeps.spec.schema import Spec, load_spec
 from qsweep.sweeps.spec.space import probes
 from qsweep.sweeps.store.directory import Directory
@@ -88,7 +89,7 @@ def stored_spec(location: str, folder: Path | None = None) -> Spec:
 
 def prepare(spec: Spec, out: Location, here: bool, same_code: bool) -> tuple[destination.Destination, Estimate]:
     """Where the sweep goes, and the work that is left there. Makes every refusal that it can, and writes nothing."""
-    chosen = destination.choose(spec, None if out is None else os.fspath(out), same_code)
+    chosen = destination.choose(with_starts(spec), None if out is None else os.fspath(out), same_code)
     return chosen, estimate(chosen.spec, chosen.trials, chosen.held.get("spec", {}).get("space", ()), here=here)
 
 
@@ -157,7 +158,7 @@ def _in_process(queue: JobQueue, options: WorkerOptions, user: UserSetup, token:
 
 def _opening(queue: JobQueue, location: str) -> str:
     spec = queue.spec
-    size = f"{counted(queue.planned, 'configuration')} of {counted(spec.seeds, 'seed')}"
+    size = f"{counted(queue.planned, 'configuration')} of {counted(len(spec.seeds), 'seed')}"
     return f"{spec.name}: {size}, in {location}" + (f" ({queue.settled:,} already done)" if queue.settled else "")
 
 

@@ -72,6 +72,6 @@ def _best(
         score = (
             f"{best.mean_of('confirm'):.2f} on fresh seeds" if best.is_confirmed else f"{best.mean_of('search'):.2f}"
         )
-        yield "best", f"{env} {score} ({label(spec, records[best].settings)}), trial {best.id}"
+        yield "best", f"{env} {score} ({label(spec, records[best].settings, records[best].variant)}), trial {best.id}"
     if remark := ranking.confirmation_remark(own):
         yield "confirm", f"{env}: {remark}"

@@ -170,11 +170,12 @@ def _pack(source: str, overrides: list[str] | None, seeds: int | None, out: str 
 
     from qsweep.cluster.submit.bundle import SPEC_FILE, Bundle
     from qsweep.sweeps.driver.estimate import estimate
+    from qsweep.sweeps.driver.warm_start import with_starts
     from qsweep.sweeps.spec.schema import load_spec
     from qsweep.sweeps.spec.user_code import files_to_send
     from qsweep.sweeps.store.locations import open_storage
 
-    spec = load_spec(source, overrides or [], seeds)
+    spec = with_starts(load_spec(source, overrides or [], seeds))
     trial_bytes = estimate(spec, here=False).trial_bytes
     text = yaml.safe_dump(
         spec.model_dump(mode="json", exclude_unset=True), sort_keys=False, allow_unicode=True, default_flow_style=None

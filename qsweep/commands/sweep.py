@@ -85,7 +85,7 @@ def train(
     from qsweep.sweeps.spec.schema import load_spec
 
     spec = load_spec({"name": "train", "seeds": 1}, overrides or (), seeds)
-    if spec.search.samples or any(len(values) > 1 for values in spec.space.values()):
+    if spec.search.samples or spec.grid_size > 1:
         raise ValueError("train takes one value for each setting. For several, use: qsweep run SPEC KEY=A,B")
     if dry_run:
         _dry_run(spec, out, True, same_code, cores=1)

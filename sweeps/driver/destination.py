@@ -80,7 +80,7 @@ def check(spec: Spec, directory: Directory, same_code: bool = False, snapshot: S
     if not storage.remote and Path(where).is_file():
         raise Occupied(f"{where} is a file. Choose another --out")
     use_code(spec.code_folder, spec.modules, None if storage.remote else Path(where))
-    (snapshot := snapshot or Snapshot.take(spec.code_folder, [spec.base, spec.space])).install()
+    (snapshot := snapshot or Snapshot.take(spec.code_folder, spec.all_settings)).install()
     names = [name for name in storage.names() if not name.startswith(_NOT_CONTENT)]
     if names and MANIFEST not in names:
         raise Occupied(f"{where} holds something other than a sweep ({names[0]!r}). Choose another --out")
@@ -93,7 +93,7 @@ def check(spec: Spec, directory: Directory, same_code: bool = False, snapshot: S
         return Destination(directory, spec, Code.continuing(snapshot, {}))
 
     notes, trials = [], directory.trials()
-    if manifest.get("first_format") == 1 and "recipe" not in spec.base | spec.space:
+    if manifest.get("first_format") == 1 and "recipe" not in [*spec.base, *spec.swept]:
         spec = spec.with_recipe("paper")
         notes.append(
             f"{where} holds this sweep with the defaults of an earlier qsweep, so it stays on those: recipe=paper. "

@@ -14,6 +14,7 @@ from qsweep.sweeps.search.trial import Trial
 from qsweep.sweeps.spec.dimensions import identity
 from qsweep.sweeps.spec.labels import varied
 from qsweep.sweeps.spec.schema import Spec
+from qsweep.sweeps.store.directory import group_name
 from qsweep.sweeps.worker.job import Job
 
 SMALL_BYTES = 1 << 30
@@ -26,8 +27,8 @@ def basis_id(config: Config) -> str | None:
 
 def stack_size(spec: Spec, config: Config, seeds: int) -> int:
     """How many seeds may share a job: those of the search, or more while they stay small."""
-    while seeds > spec.seeds and trial_bytes(config, seeds) > SMALL_BYTES:
-        seeds = max(spec.seeds, math.ceil(seeds / 2))
+    while seeds > len(spec.seeds) and trial_bytes(config, seeds) > SMALL_BYTES:
+        seeds = max(len(spec.seeds), math.ceil(seeds / 2))
     return seeds
 
 
@@ -37,16 +38,20 @@ def divide(spec: Spec, trial: Trial, phase: Phase, cores: int, code: dict[str, s
     judged = bool(spec.scheduler) and config.kind.learns and phase == "search"
     judged = judged and not any(run.status in ("finished", "empty") for run in runs.values())
     if judged:
-        groups = [range(max(runs) + 1)]
+        groups = [sorted(runs)]
     elif config.trainer:  # its seeds gain nothing from each other's company
-        groups = [range(seed, seed + 1) for seed in wanted]
+        groups = [[seed] for seed in wanted]
     else:
         groups, rest = [], set(wanted)
-        for match in filter(None, (re.fullmatch(r"(\d{1,5})-(\d{1,5})", name) for name in trial.checkpoints or ())):
-            group = range(int(match[1]), int(match[2]) + 1)
-            if rest.intersection(group) and all(
-                seed in rest or (seed in runs and seed not in wanted) for seed in group
-            ):
+        for match in filter(
+            None, (re.fullmatch(r"(\d{1,6})-(\d{1,6})(-\w+)?", name) for name in trial.checkpoints or ())
+        ):
+            # With gaps, they are either all the seeds between, or those that were left to train.
+            between = sorted(seed for seed in runs if int(match[1]) <= seed <= int(match[2]))
+            left = [seed for seed in between if seed in rest]
+            group = left if left and group_name(left) == match[0] else between
+            is_free = all(seed in rest or seed not in wanted for seed in group)
+            if rest.intersection(group) and is_free and group_name(group) == match[0]:
                 groups.append(group)
                 rest.difference_update(group)
         if rest:
@@ -64,14 +69,14 @@ def divide(spec: Spec, trial: Trial, phase: Phase, cores: int, code: dict[str, s
             if judged and spec.scheduler
             else (),
             basis=basis_id(config),
-            varied={"env": config.env} | varied(spec, config.settings),
+            varied={"env": config.env} | varied(spec, config.settings, trial.variant),
             code=code,
         )
         for group in groups
     ]
 
 
-def _split(seeds: list[int], parts: int) -> list[range]:
-    """Near-equal ranges, also cut wherever a seed is missing."""
-    stretches = itertools.groupby(enumerate(seeds), lambda at: (at[0] * parts // len(seeds), at[1] - at[0]))
-    return [range(members[0][1], members[-1][1] + 1) for members in (list(group) for _, group in stretches)]
+def _split(seeds: list[int], parts: int) -> list[list[int]]:
+    """Into near-equal groups."""
+    ends = [math.ceil(part * len(seeds) / parts) for part in range(parts + 1)]
+    return [seeds[start:end] for start, end in itertools.pairwise(ends)]

@@ -1,6 +1,6 @@
 """One environment's search: which seeds to train next, whom ASHA stops, whom to confirm, and who won."""
 
-from collections import deque
+from collections import defaultdict, deque
 
 from qsweep.sweeps.search import ranking
 from qsweep.sweeps.search.asha import RungScores
@@ -21,9 +21,10 @@ class EnvSearch:
         self.decided = False
         self._training = 0  # trials that were handed out and have not ended
         self._confirming: set[Trial] = set()
-        self._rung_scores = RungScores(reduction)
-        for rung in (rung for trial in trials for rung in trial.rungs):
-            self._rung_scores.enter(rung)
+        self._rung_scores: dict[str | None, RungScores] = defaultdict(lambda: RungScores(reduction))  # by variant
+        for trial in trials:
+            for rung in trial.rungs:
+                self._rung_scores[trial.variant].enter(rung)
 
     @property
     def unstarted(self) -> int:
@@ -32,7 +33,7 @@ class EnvSearch:
     @property
     def work(self) -> float:
         """An estimate of what it has yet to hand out."""
-        left = self.sampler.work * self.rules.seeds
+        left = self.sampler.work * len(self.rules.seeds)
         left += sum(trial.work * len(trial.unfinished(phase)) for trial, phase in self.waiting)
         if self.candidates is None and self.trials:
             left += (self.leader or self.trials[0]).work * self.rules.confirm_top * self.rules.confirm_seeds
@@ -54,7 +55,7 @@ class EnvSearch:
         """
         for at, own in scores.items():
             if all(rung.position != at for rung in trial.rungs):
-                rung = self._rung_scores.judge(at, own)
+                rung = self._rung_scores[trial.variant].judge(at, own)
                 # A rung behind the job was passed under a driver that died before recording it.
                 trial.rungs.append(rung._replace(passed=rung.passed or at < position))
         return all(rung.passed or rung.position > position for rung in trial.rungs)

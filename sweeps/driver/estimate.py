@@ -16,10 +16,10 @@ from qsweep.rl.summary import summary
 from qsweep.sweeps.driver.history import rules_of, stored_trial
 from qsweep.sweeps.search import ranking
 from qsweep.sweeps.search.trial import Trial
-from qsweep.sweeps.spec import effects
+from qsweep.sweeps.spec import effects, space
 from qsweep.sweeps.spec.nested import is_part, value_of
 from qsweep.sweeps.spec.schema import Spec
-from qsweep.sweeps.spec.space import config_id, probes, walk_grid
+from qsweep.sweeps.spec.space import LeftOut, config_id, start_points, walk_grid
 from qsweep.sweeps.spec.user_code import use_code
 from qsweep.sweeps.store.records import TrialRecord
 from qsweep.sweeps.wording import counted, printable
@@ -48,12 +48,13 @@ class Estimate:
     def __str__(self) -> str:
         spec = self.spec
         bound = "at most " if spec.search.samples or spec.scheduler else ""
-        runs = f"{self.runs:,} ({spec.seeds} a configuration)"
+        runs = f"{self.runs:,} ({len(spec.seeds)} a configuration)"
         rows = [
             ("sweep", spec.name),
             ("search", spec.search.method + (" with ASHA" if spec.scheduler else "")),
             ("objective", spec.objective.measure),
             ("environments", ", ".join(spec.envs)),
+            *([("variants", ", ".join(spec.variants))] if spec.variants else []),
             *(("trains", line) for line in self.descriptions()),
             ("configurations", f"{self.configurations:,}"),
             ("runs", f"{self.runs:,} new, beside {self.done:,} that are done" if self.done else runs),
@@ -62,9 +63,8 @@ class Estimate:
             *([] if all(spec.trainers) else [("memory", f"{_size(self.trial_bytes)} for the largest trial")]),
         ]
         if spec.confirm:
-            rows.append(
-                ("confirm", f"the best {spec.confirm.top} of each environment, on {spec.confirm.seeds} fresh seeds")
-            )
+            each = "environment and variant" if spec.variants else "environment"
+            rows.append(("confirm", f"the best {spec.confirm.top} of each {each}, on {spec.confirm.seeds} fresh seeds"))
         return "\n".join(f"{name + ':':<16}{printable(value)}" for name, value in rows)
 
     @property
@@ -90,45 +90,67 @@ def estimate(
     use_code(spec.code_folder, spec.modules)
     memory = _memory() if here else None
     sizes: dict[str, int] = {}
+    swept, seeds = spec.swept, len(spec.seeds)
 
     def checked(config: Config) -> Config:
         # A rate or a probability changes no array's size, and large grids are mostly made of those.
-        values = (value_of(config.settings, name) if is_part(name) else getattr(config, name) for name in spec.space)
+        values = (value_of(config.settings, name) if is_part(name) else getattr(config, name) for name in swept)
         shape = repr([bool(value) if isinstance(value, float) else value for value in values])
         if shape not in sizes:
-            sizes[shape] = _fitting_size(config, spec.seeds, memory)
+            sizes[shape] = _fitting_size(config, seeds, memory)
         return config
 
     # The corners first: they find nearly every fault without a walk through a large grid.
-    corners = list(map(checked, probes(spec)))
-    effects.check_swept(spec, corners, held)
+    possible = space.corners(spec, left_out := LeftOut())
+    corners = [checked(config) for _, config in possible]
+    effects.check_swept(spec, possible, held)
+    notes: list[str] = []
+    starts = {config_id(config, swept): checked(config) for config in _start_configs(spec, notes)}
     if here:
         for config in {config.device: config for config in corners}.values():
             check_device(config)
     longest = {config.env: config for config in sorted(corners, key=_length)}
     trials = [stored_trial(spec, record) for record in stored]
-    left = [(trial.config, len(seeds)) for trial in trials if (seeds := trial.unfinished("search"))]
-    if samples := spec.search.samples:
-        drawn = Counter(trial.env for trial in trials)
-        left += [(config, spec.seeds) for env, config in longest.items() for _ in range(samples - drawn[env])]
+    left = [(trial.config, count) for trial in trials if (count := len(trial.unfinished("search")))]
+    if spec.search.method == "grid":
+        ids, left_out = {trial.id for trial in trials}, []
+        left += [(config, seeds) for start, config in starts.items() if start not in ids]
+        ids |= starts.keys()
+        new = (config for _, config in walk_grid(spec, left_out) if not ids or config_id(config, swept) not in ids)
+        left += [(checked(config), seeds) for config in new]
     else:
-        ids = {trial.id for trial in trials}
-        new = (config for config in walk_grid(spec) if not ids or config_id(config, spec.space) not in ids)
-        left += [(checked(config), spec.seeds) for config in new]
+        drawn = Counter((trial.env, trial.variant) for trial in trials)
+        for env, config in longest.items():
+            for variant in spec.variants_of(env):
+                left += [(config, seeds)] * (spec.most_samples - drawn[env, variant])
 
+    notes += effects.left_out_remark(spec, left_out, len(possible))
     kinds = {_kind(config): config for config in reversed(corners)}
     return Estimate(
         spec,
         configurations=len(left),
-        runs=sum(seeds for _, seeds in left),
+        runs=sum(count for _, count in left),
         done=sum(len(trial.search) - len(trial.unfinished("search")) for trial in trials),
-        updates=sum(config.total_updates * seeds for config, seeds in left if config.kind.learns),
+        updates=sum(config.total_updates * count for config, count in left if config.kind.learns),
         steps=_steps(left),
         confirm_steps=_steps(_confirmation(spec, trials, longest, searching=bool(left))),
         trial_bytes=max(sizes.values()),
         kinds=dict(sorted(kinds.items(), key=lambda item: spec.envs.index(item[0][0]))),
-        notes=effects.unused(spec, corners) + _remarks(corners),
+        notes=notes + effects.unused(spec, possible) + _remarks(corners),
     )
+
+
+def _start_configs(spec: Spec, notes: list[str]) -> Iterator[Config]:
+    for env in spec.envs:
+        for variant in spec.variants_of(env):
+            points = list(start_points(spec, env, variant))
+            if 0 < spec.most_samples < len(points):
+                notes.append(f"{env} has {len(points)} start points, and samples for only {spec.most_samples} of them.")
+            for point in points:
+                try:
+                    yield spec.config(point)
+                except ValueError as error:
+                    notes.append(f"A start point is left out: {error}")
 
 
 def _confirmation(
@@ -138,7 +160,7 @@ def _confirmation(
     rules = rules_of(spec)
     for env, config in longest.items():
         if searching:
-            yield config, rules.confirm_top * rules.confirm_seeds
+            yield config, rules.confirm_top * rules.confirm_seeds * len(spec.variants_of(env))
             continue
         for trial in ranking.candidates([trial for trial in trials if trial.env == env], rules.confirm_top):
             trial.expect(rules, "confirm")

@@ -1,34 +1,51 @@
 """Whether a spec repeats or extends the sweep that a directory holds."""
 
+import reprlib
 from collections import Counter
 from typing import Any
 
-from qsweep.sweeps.driver.history import stored_config
-from qsweep.sweeps.spec.dimensions import Dimension, Range, identity
+from qsweep.sweeps.driver.history import point_of, stored_config, variant_of
+from qsweep.sweeps.spec.dimensions import Dimension, Range, contains, identity
 from qsweep.sweeps.spec.nested import MAPPINGS, is_part, value_of, with_part
 from qsweep.sweeps.spec.schema import Spec
+from qsweep.sweeps.spec.seeds import written_seeds
 from qsweep.sweeps.spec.space import config_id, dimensions, probes
 from qsweep.sweeps.store.records import TrialRecord
+from qsweep.sweeps.wording import counted
 
 
 def difference(held: Spec, spec: Spec, trials: list[TrialRecord]) -> str | None:
     """The first thing that `held`, whose trials these are, has and `spec` lacks."""
     if not set(held.recipes) <= set(spec.recipes):
         return f"there, recipe is {', '.join(held.recipes)}"
-    return (
-        _in_settings(held, spec)
-        or _in_search(held, spec)
-        or next(filter(None, (_in_trial(spec, t) for t in trials)), None)
-    )
+    for variant in held.spaces:
+        if variant and variant not in spec.variants:
+            return f"it has the variant {variant}"
+        found = [_in_settings(held.narrowed(variant), spec.narrowed(own)) for own in _successors(variant, spec)]
+        if all(found):
+            return f"in the variant {variant} {found[0]}" if variant else found[0]
+    return _in_search(held, spec) or next(filter(None, (_in_trial(spec, trial) for trial in trials)), None)
 
 
 def lacks_samples(held: Spec, spec: Spec, trials: list[TrialRecord]) -> bool:
     """Whether the space has grown where a sampled search has no sample left to try it with."""
-    before, drawn = dimensions(held), Counter(trial.settings.get("env") for trial in trials)
-    grown = any(
-        not _covers(before.get(name) or _values(held, name, spec), values) for name, values in dimensions(spec).items()
+    drawn = Counter((trial.settings.get("env"), variant_of(spec, trial)) for trial in trials)
+    spent = {variant for (_, variant), count in drawn.items() if 0 < spec.most_samples <= count}
+    return any(
+        _has_grown(held.narrowed(variant if held.variants else None), spec.narrowed(variant)) for variant in spent
     )
-    return grown and bool(spec.search.samples) and max(drawn.values(), default=0) >= (spec.search.samples or 0)
+
+
+def _successors(variant: str | None, spec: Spec) -> list[str | None]:
+    """A sweep without variants may go on as any one of them."""
+    return [variant] if variant else list(spec.spaces)
+
+
+def _has_grown(held: Spec, spec: Spec) -> bool:
+    before = dimensions(held)
+    return any(
+        not _covers(before.get(name) or _values(held, name, spec), own) for name, own in dimensions(spec).items()
+    )
 
 
 def _in_settings(held: Spec, spec: Spec) -> str | None:
@@ -44,8 +61,11 @@ def _in_settings(held: Spec, spec: Spec) -> str | None:
 
 
 def _in_search(held: Spec, spec: Spec) -> str | None:
-    if held.seeds > spec.seeds:
-        return f"it has {held.seeds} seeds"
+    # A scheduler compares trials on their first seeds, so those must stay the first.
+    if not set(held.seeds) <= set(spec.seeds[: len(held.seeds)] if held.scheduler else spec.seeds):
+        seeds = written_seeds(held.seeds)
+        had = counted(seeds, "seed") if isinstance(seeds, int) else f"the seeds {reprlib.repr(seeds)}"
+        return f"it has {had}" + ", and under a scheduler only higher ones can be added" * bool(held.scheduler)
     if (held.search.samples or 0) > (spec.search.samples or 0):
         return f"it has {held.search.samples} samples"
     if (held.search.method, held.search.seed) != (spec.search.method, spec.search.seed):
@@ -61,13 +81,11 @@ def _in_search(held: Spec, spec: Spec) -> str | None:
 
 def _in_trial(spec: Spec, trial: TrialRecord) -> str | None:
     """A setting that neither spec names can differ too, where its default follows others or has changed."""
-    stored = stored_config(spec, trial)
-    point = {}
-    for name, values in spec.space.items():
-        unset = values.low if isinstance(values, Range) else None if None in values else values[0]
-        point[name] = unset if (value := value_of(stored.settings, name)) is None else value
+    stored, variant = stored_config(spec, trial), variant_of(spec, trial)
+    if variant not in spec.spaces:
+        return f"its trial {trial.id} is in none of the variants"
     try:
-        config = spec.config(point)
+        config = spec.config(point_of(spec, variant, stored))
     except ValueError as error:
         return f"its trial {trial.id} is impossible here: {error}"
     if config_id(config) == config_id(stored):
@@ -92,7 +110,7 @@ def _values(spec: Spec, name: str, other: Spec) -> Dimension:
 def _covers(wide: Dimension, narrow: Dimension) -> bool:
     if isinstance(wide, Range):
         ends = [narrow.low, narrow.high] if isinstance(narrow, Range) else narrow
-        return all(isinstance(end, int | float) and wide.low <= end <= wide.high for end in ends)
+        return all(contains(wide, end) for end in ends)
     return not isinstance(narrow, Range) and set(map(identity, narrow)) <= set(map(identity, wide))
 
 

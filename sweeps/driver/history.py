@@ -5,11 +5,15 @@ from typing import Any
 from qsweep.rl.config import Config
 from qsweep.sweeps.search.state import Rules
 from qsweep.sweeps.search.trial import Trial
+from qsweep.sweeps.spec.dimensions import Range
 from qsweep.sweeps.spec.labels import board_folder
+from qsweep.sweeps.spec.nested import value_of
 from qsweep.sweeps.spec.schema import Spec
-from qsweep.sweeps.store.directory import Directory, checkpoint_folder
+from qsweep.sweeps.spec.space import Point, config_id
+from qsweep.sweeps.spec.variants import VARIANT
+from qsweep.sweeps.store.directory import Directory, checkpoint_folder, trial_folder
 from qsweep.sweeps.store.recorder import Recorder
-from qsweep.sweeps.store.records import RunRecord, TrialRecord, pending_run
+from qsweep.sweeps.store.records import RunRecord, TrialRecord, from_json, pending_run, to_json
 
 
 def rules_of(spec: Spec) -> Rules:
@@ -18,8 +22,30 @@ def rules_of(spec: Spec) -> Rules:
 
 def stored_config(spec: Spec, record: TrialRecord) -> Config:
     """On the device that `spec` now asks for."""
-    moved: dict[str, Any] = {} if "device" in spec.space else {"device": spec.base.get("device")}
+    moved: dict[str, Any] = {} if "device" in spec.swept else {"device": spec.base.get("device")}
     return Config.from_settings(record.settings | moved)
+
+
+def point_of(spec: Spec, variant: str | None, config: Config) -> Point:
+    """Where a stored configuration would lie in a variant's space. A setting that does not apply takes any value."""
+    point: Point = {VARIANT: variant} if variant else {}
+    for name, values in spec.spaces[variant].items():
+        unset = values.low if isinstance(values, Range) else None if None in values else values[0]
+        point[name] = unset if (value := value_of(config.settings, name)) is None else value
+    return point
+
+
+def variant_of(spec: Spec, record: TrialRecord) -> str | None:
+    """A trial from before the sweep had variants belongs to the first one that has its configuration."""
+    if record.variant or not spec.variants:
+        return record.variant
+    config = stored_config(spec, record)
+    for variant in spec.variants:
+        point = point_of(spec, variant, config)
+        is_inside = spec.holds({name: point[name] for name in spec.variants[variant]}, variant)
+        if is_inside and (trial := Trial.at(spec, point)) and trial.id == config_id(config, spec.swept):
+            return variant
+    return None
 
 
 def stored_trial(spec: Spec, record: TrialRecord) -> Trial:
@@ -27,7 +53,8 @@ def stored_trial(spec: Spec, record: TrialRecord) -> Trial:
     trial = Trial.of(spec, config, record.point)
     trial.id, trial.order, trial.recorded = record.id, record.order, frozenset(record.runs)
     trial.search, trial.confirm, trial.rungs = state.search, state.confirm, state.rungs
-    trial.board = record.board or board_folder(spec, config, record.id)
+    trial.variant = variant_of(spec, record)
+    trial.board = record.board or board_folder(spec, config, record.id, trial.variant)
     return trial
 
 
@@ -42,6 +69,9 @@ def reopen(spec: Spec, record: TrialRecord, directory: Directory, recorder: Reco
         run.pop("traceback", None)
     recorder.write_runs(record.id, again)
     trial = stored_trial(spec, record._replace(runs=record.runs | again, damage={}))
+    if trial.variant != record.variant:
+        name = f"{trial_folder(trial.id)}/trial.json"
+        recorder.write(trial.id, name, to_json(from_json(directory.storage.read(name)) | {VARIANT: trial.variant}))
     if record.checkpointed:
         trial.checkpoints = directory.storage.names(checkpoint_folder(record.id))
         clear_checkpoints(trial, recorder)

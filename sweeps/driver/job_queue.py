@@ -133,13 +133,14 @@ class JobQueue:
 
     def _enter(self, trial: Trial) -> None:
         config = trial.config
-        trial.order, trial.board = self._next_order, board_folder(self.spec, config, trial.id)
+        trial.order, trial.board = self._next_order, board_folder(self.spec, config, trial.id, trial.variant)
         self._next_order += 1
         if trial.id in self._damaged:  # its record was unreadable, but its logs may be there
             trial.recorded = frozenset(trial.search)
         self.trials[trial.id] = trial
         record = {"settings": config.settings, "unit": config.unit, **self.code.record(config.settings)}
-        record |= {"order": trial.order, "basis": basis_id(config), "point": trial.point, "board": trial.board}
+        record |= {"order": trial.order, "basis": basis_id(config), "board": trial.board}
+        record |= {"point": trial.point, "variant": trial.variant}
         self._recorder.write(trial.id, f"{trial_folder(trial.id)}/trial.json", to_json(record))
 
     def accept(self, job: Job, report: Report) -> Decision:

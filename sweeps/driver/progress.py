@@ -57,7 +57,9 @@ class Progress:
         """Redraw, if it is time to."""
         queue = self._queue
         for trial, error in queue.failures[self._failures : _FAILURES_SHOWN]:
-            self.note(f"trial {trial.id} failed ({trial.env}, {label(queue.spec, trial.settings)}): {error}")
+            self.note(
+                f"trial {trial.id} failed ({trial.env}, {label(queue.spec, trial.settings, trial.variant)}): {error}"
+            )
         self._failures = len(queue.failures)
         if not self._first and (queue.work_done or any(state.position for state in queue.open.values())):
             self._first = time.monotonic(), queue.work()[0]
@@ -106,5 +108,11 @@ class Progress:
             for best in [search.leader] if search.leader else ranking.rank(running)[:1]:
                 remark = ", confirmed" if best.is_confirmed else "" if search.leader else ", so far"
                 if (mean := best.mean_of("confirm" if best.is_confirmed else "search")) is not None:
-                    rows.append((printable(env), f"{mean:.1f}", printable(label(queue.spec, best.settings) + remark)))
+                    rows.append(
+                        (
+                            printable(env),
+                            f"{mean:.1f}",
+                            printable(label(queue.spec, best.settings, best.variant) + remark),
+                        )
+                    )
         return rows

@@ -20,7 +20,7 @@ def duration(work: Estimate, setup: UserSetup, cores: int | None, here: bool) ->
         return None
     spec = work.spec
     order = [kind for kind, _ in steps.most_common()]
-    request = pickle.dumps((setup, [work.kinds[kind].settings for kind in order], min(spec.seeds, 5)))
+    request = pickle.dumps((setup, [work.kinds[kind].settings for kind in order], min(len(spec.seeds), 5)))
     command = [sys.executable, "-P", "-m", "qsweep.sweeps.worker.timing"]
     timed = subprocess.run(command, input=request, capture_output=True, check=False)
     if timed.returncode:

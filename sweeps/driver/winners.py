@@ -11,6 +11,7 @@ from qsweep.sweeps.driver.env_search import EnvSearch
 from qsweep.sweeps.search.trial import Trial
 from qsweep.sweeps.spec.labels import file_name
 from qsweep.sweeps.spec.schema import Spec
+from qsweep.sweeps.spec.seeds import written_seeds
 from qsweep.sweeps.spec.user_code import modules_in, modules_named
 from qsweep.sweeps.store.directory import WINNERS, Directory
 from qsweep.sweeps.store.recorder import Recorder
@@ -49,11 +50,11 @@ class Winners:
     def _as_spec(self, best: Trial) -> bytes:
         """With every setting that applies, the swept ones first."""
         spec = self._spec
-        settings = dict.fromkeys(name.partition(".")[0] for name in spec.space) | best.settings
+        settings = dict.fromkeys(name.partition(".")[0] for name in spec.spaces[best.variant]) | best.settings
         written = {
             "name": f"{spec.name[:70]}-winner",
             "base": {name: value for name, value in settings.items() if value is not None},
-            "seeds": spec.seeds,
+            "seeds": written_seeds(spec.seeds),
             "objective": spec.objective.measure,
         }
         if not self._storage.remote and modules_in(spec.code_folder, modules_named(settings)):

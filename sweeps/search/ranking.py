@@ -1,6 +1,7 @@
 """The one rule that orders an environment's trials, names its winner, and chooses which trials to confirm."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -40,13 +41,21 @@ def winner(trials: Iterable[T]) -> T | None:
     return next(filter(can_win, rank(trials)[:1]), None)
 
 
-def candidates(trials: Iterable[T], top: int) -> list[T]:
-    """The best `top` finished trials by their tuning scores, and a runner-up for each that loses a fresh seed."""
+def by_search(trials: Iterable[T]) -> list[T]:
+    """The finished trials, best first by their tuning scores alone."""
     finished = [trial for trial in trials if trial.tier == Tier.FINISHED]
+    return sorted(finished, key=lambda trial: (-_mean(trial, None), trial.order))
+
+
+def candidates(trials: Iterable[T], top: int) -> list[T]:
+    """Each variant's best `top` trials by their tuning scores, and a runner-up for each that loses a fresh seed."""
     chosen: list[T] = []
-    for trial in sorted(finished, key=lambda trial: (-_mean(trial, None), trial.order))[: 2 * top + _SPARE_CANDIDATES]:
-        if sum(not other.lost_confirmation for other in chosen) < top:
+    tried, standing = Counter[str | None](), Counter[str | None]()
+    for trial in by_search(trials):
+        if standing[trial.variant] < top and tried[trial.variant] < 2 * top + _SPARE_CANDIDATES:
             chosen.append(trial)
+            tried[trial.variant] += 1
+            standing[trial.variant] += not trial.lost_confirmation
     return chosen
 
 

@@ -1,18 +1,25 @@
 """Where one environment's new trials come from: a grid, random draws, or TPE."""
 
 import random
+import statistics
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from qsweep.sweeps.search.trial import Trial
+from qsweep.sweeps.search.draws import Draws
+from qsweep.sweeps.search.trial import Trial, work
 from qsweep.sweeps.spec.schema import Spec
-from qsweep.sweeps.spec.space import PATIENCE, random_points, walk_grid
+from qsweep.sweeps.spec.space import probes, start_points, walk_grid
 
 
 class Sampler(Protocol):
-    left: int  # trials yet to be handed out
-    work: float  # theirs, for one seed each
+    @property
+    def left(self) -> int:
+        """New trials yet to be handed out."""
+
+    @property
+    def work(self) -> float:
+        """Theirs, for one seed each."""
 
     def ask(self) -> Trial | None:
         """A trial that is not in the directory, or None, after which `left` is 0."""
@@ -39,37 +46,60 @@ class Listed:
         pass
 
 
-def samplers(spec: Spec, known: dict[str, list[Trial]]) -> dict[str, Sampler]:
-    """A sampler for each environment, which goes on from the trials that it has."""
-    if spec.search.method == "tpe":
-        from qsweep.sweeps.search.tpe import Tpe
+class Variants:
+    """A sampler for each variant. They take turns, so that each variant is tuned as much as the others."""
 
-        return {env: Tpe(spec, env, known[env]) for env in spec.envs}
-    if spec.search.samples:
-        return {env: Listed(list(_drawn(spec, env, known[env], spec.search.samples))) for env in spec.envs}
+    def __init__(self, samplers: dict[str | None, Draws]) -> None:
+        self._samplers = samplers
+
+    @property
+    def left(self) -> int:
+        return sum(sampler.left for sampler in self._samplers.values())
+
+    @property
+    def work(self) -> float:
+        return sum(sampler.work for sampler in self._samplers.values())
+
+    def ask(self) -> Trial | None:
+        in_turn = sorted(self._samplers.values(), key=lambda sampler: -sampler.left)
+        return next(filter(None, (sampler.ask() for sampler in in_turn)), None)
+
+    def tell(self, trial: Trial) -> None:
+        self._samplers[trial.variant].tell(trial)
+
+
+def samplers(spec: Spec, known: Mapping[str, Sequence[Trial]]) -> dict[str, Sampler]:
+    """A sampler for each of these environments, which goes on from the trials that it has."""
+    if spec.search.method == "grid":
+        return _grids(spec, known)
+    kind: type[Draws] = Draws
+    if spec.search.method == "tpe":
+        from qsweep.sweeps.search.tpe import Tpe as kind  # Optuna takes a moment to load
+    mean_work, found = statistics.fmean(map(work, probes(spec))), dict[str, Sampler]()
+    for env, trials in known.items():
+        seen = {trial.id for trial in trials}
+        own = {
+            variant: kind(spec, env, variant, [trial for trial in trials if trial.variant == variant], seen, mean_work)
+            for variant in spec.variants_of(env)
+        }
+        found[env] = own[None] if None in own else Variants(own)
+    return found
+
+
+def _grids(spec: Spec, known: Mapping[str, Sequence[Trial]]) -> dict[str, Sampler]:
     listed: dict[str, list[Trial]] = {env: [] for env in spec.envs}
-    for config in walk_grid(spec):
-        listed[config.env].append(Trial.of(spec, config))
-    ids = {trial.id for trials in known.values() for trial in trials}
-    for trials in listed.values():
+    for point, config in walk_grid(spec):
+        listed[config.env].append(Trial.of(spec, config, point))
+    found: dict[str, Sampler] = {}
+    for env, trials in known.items():
         if spec.scheduler:
             # In the grid's own order, scores that rise along a setting would each be the best so far, and none be cut.
-            random.Random(spec.search.seed).shuffle(trials)
-    return {env: Listed([trial for trial in trials if trial.id not in ids]) for env, trials in listed.items()}
-
-
-def _drawn(spec: Spec, env: str, known: list[Trial], samples: int) -> Iterator[Trial]:
-    seen, misses = {trial.id for trial in known}, 0
-    for point in random_points(spec, env):
-        # The last of n configurations takes n draws to find, on average.
-        if len(seen) >= samples or misses > PATIENCE + 10 * len(seen):
-            return
-        misses += 1
-        try:
-            trial = Trial.of(spec, spec.config(point))
-        except ValueError:
-            continue
-        if trial.id not in seen:
-            seen.add(trial.id)
-            misses = 0
-            yield trial
+            random.Random(spec.search.seed).shuffle(listed[env])
+        points = (point for variant in spec.variants_of(env) for point in start_points(spec, env, variant))
+        new: dict[str, Trial] = {}
+        for trial in [*filter(None, (Trial.at(spec, point) for point in points)), *listed[env]]:
+            new.setdefault(trial.id, trial)
+        for trial in trials:
+            new.pop(trial.id, None)
+        found[env] = Listed(list(new.values()))
+    return found

@@ -1,13 +1,12 @@
 """The state of a trial and of its runs. The driver, `status` and the analysis all take it from here."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple, Self
 
-FIRST_CONFIRM_SEED = 10_000
-"""Search seeds count from 0 and stay below this, however far a sweep is extended."""
+from qsweep.sweeps.spec.seeds import FRESH_SEEDS, seed_list
 
 Status = Literal["pending", "running", "finished", "pruned", "diverged", "failed"]
 """As a run's record has it. Reading adds `empty` (it finished with no score) and `unreadable`."""
@@ -65,7 +64,7 @@ class Rung(NamedTuple):
 class Rules(NamedTuple):
     """What a spec says of the runs that a trial should have."""
 
-    seeds: int
+    seeds: Sequence[int]
     prunes: bool = False
     confirm_top: int = 0
     confirm_seeds: int = 0
@@ -74,18 +73,15 @@ class Rules(NamedTuple):
     def of(cls, spec: Mapping[str, Any]) -> Self:
         """From the spec as sweep.json holds it."""
         confirm = spec.get("confirm") or {"top": 0, "seeds": 0}
-        return cls(int(spec.get("seeds", 0)), bool(spec.get("scheduler")), int(confirm["top"]), int(confirm["seeds"]))
+        seeds = seed_list(spec["seeds"]) if "seeds" in spec else ()
+        return cls(seeds, bool(spec.get("scheduler")), int(confirm["top"]), int(confirm["seeds"]))
 
-    def seeds_of(self, phase: Phase) -> range:
-        return (
-            range(self.seeds)
-            if phase == "search"
-            else range(FIRST_CONFIRM_SEED, FIRST_CONFIRM_SEED + self.confirm_seeds)
-        )
+    def seeds_of(self, phase: Phase) -> Sequence[int]:
+        return self.seeds if phase == "search" else FRESH_SEEDS[: self.confirm_seeds]
 
 
 def phase_of(seed: int) -> Phase:
-    return "search" if seed < FIRST_CONFIRM_SEED else "confirm"
+    return "confirm" if seed in FRESH_SEEDS else "search"
 
 
 @dataclass(slots=True, eq=False)
@@ -97,6 +93,7 @@ class TrialState:
     search: dict[int, RunState] = field(default_factory=dict)
     confirm: dict[int, RunState] = field(default_factory=dict)
     rungs: list[Rung] = field(default_factory=list)
+    variant: str | None = None
 
     def runs_of(self, phase: Phase) -> dict[int, RunState]:
         return self.search if phase == "search" else self.confirm

@@ -1,97 +1,118 @@
 """Optuna's tree-structured Parzen estimator over one environment. Its history is rebuilt from the directory."""
 
-import itertools
-import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
+from qsweep.sweeps.search.draws import Draws
 from qsweep.sweeps.search.state import Tier
-from qsweep.sweeps.search.trial import Trial, work
-from qsweep.sweeps.spec.dimensions import Dimension, Range, identity
+from qsweep.sweeps.search.trial import Trial
+from qsweep.sweeps.spec.dimensions import Dimension, Range, contains, identity
+from qsweep.sweeps.spec.nested import value_of
 from qsweep.sweeps.spec.schema import Spec
-from qsweep.sweeps.spec.space import PATIENCE, dimensions, probes, random_points
+from qsweep.sweeps.spec.space import Point, dimensions, origin
 
 _TRIES = 3  # of TPE's proposals, which often repeat in a discrete space, before a random one
+_STALE_SHARE = 0.02  # of the scores that may have changed since Optuna was told them
 
 
-class Tpe:
-    def __init__(self, spec: Spec, env: str, known: list[Trial]) -> None:
+class Tpe(Draws):
+    def __init__(
+        self, spec: Spec, env: str, variant: str | None, known: Sequence[Trial], seen: set[str], mean_work: float
+    ) -> None:
+        super().__init__(spec, env, variant, known, seen, mean_work)
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._spec, self._env, self._space = spec, env, dimensions(spec)
+        self._origin, self._space = origin(env, variant), dimensions(spec, variant)
         self._distributions = {name: _distribution(values) for name, values in self._space.items()}
-        # A resumed search with the first seed would begin by drawing the same points again.
-        sampler = optuna.samplers.TPESampler(seed=(spec.search.seed + len(known)) % 2**32, constant_liar=True)
-        self.study = optuna.create_study(direction="maximize", sampler=sampler)
-        self._fallback = random_points(spec, env)
-        self._seen = {trial.id for trial in known}
-        self._open: dict[str, optuna.Trial] = {}
-        self._mean_work = statistics.fmean(map(work, probes(spec)))
-        self.left = max(0, (spec.search.samples or 0) - len(known))
-        self.work = self.left * self._mean_work
-        for trial in known:
-            if (params := self._params(trial.point or {})) is not None:
-                self._open[trial.id] = self._fixed(params)
-                if not trial.unfinished("search"):
-                    self.tell(trial)
+        self._trials = {trial.id: trial for trial in known}
+        self._asked: optuna.Trial | None = None
+        self._rebuild()
 
     def ask(self) -> Trial | None:
-        for asked, point in self._proposals() if self.left else ():
-            try:
-                trial = Trial.of(self._spec, self._spec.config(point), point)
-            except ValueError:
-                trial = None
-            if trial and trial.id not in self._seen:
-                self._seen.add(trial.id)
-                self._open[trial.id] = asked or self._fixed(self._params(point))
-                self.left -= 1
-                self.work = self.left * self._mean_work
-                return trial
-            if asked:
-                self.study.tell(asked, state=TrialState.FAIL if trial else TrialState.PRUNED)
-        self.left = self.work = 0
-        return None
+        if self._stale > _STALE_SHARE * len(self._trials):
+            self._rebuild()
+        if trial := super().ask():
+            self._trials[trial.id] = trial
+            if self._asked:
+                self._open[trial.id], self._asked = self._asked, None
+            elif (params := self._params(trial)) is not None:
+                self._open[trial.id] = self._fixed(params)
+        return trial
 
     def tell(self, trial: Trial) -> None:
-        """Optuna ranks finished trials first, then pruned ones by rung and score, then those with neither."""
+        """It may be told again, with another score."""
+        self._trials[trial.id] = trial
         if (asked := self._open.pop(trial.id, None)) is None:
+            self._stale += 1
             return
-        if trial.tier == Tier.FINISHED:
-            self.study.tell(asked, trial.mean_of("search"))
-            return
-        if trial.rungs and not (last := trial.rungs[-1]).passed and last.score is not None:
-            asked.report(last.score, last.position)
-        self.study.tell(asked, state=TrialState.PRUNED)
+        state, score, reports = _outcome(trial)
+        for position, reported in reports.items():
+            asked.report(reported, position)
+        self.study.tell(asked, score, state)
 
-    def _proposals(self) -> Iterator[tuple[optuna.Trial | None, dict[str, Any]]]:
+    def _rebuild(self) -> None:
+        """Optuna cannot change a score that it has, so it is given the whole history anew."""
+        # With the first seed, it would begin by drawing the same points again.
+        seed = (self._spec.search.seed + len(self._trials)) % 2**32
+        sampler = optuna.samplers.TPESampler(seed=seed, constant_liar=True)
+        self.study = optuna.create_study(direction="maximize", sampler=sampler)
+        self._open: dict[str, optuna.Trial] = {}
+        self._stale = 0
+        for trial in self._trials.values():
+            if (params := self._params(trial)) is None:
+                continue
+            if not trial.search or trial.unfinished("search"):
+                self._open[trial.id] = self._fixed(params)
+                continue
+            state, score, reports = _outcome(trial)
+            self.study.add_trial(
+                optuna.trial.create_trial(
+                    state=state,
+                    value=score,
+                    params=params,
+                    distributions=self._distributions,
+                    intermediate_values=reports,
+                )
+            )
+
+    def _proposals(self) -> Iterator[Point]:
         for _ in range(_TRIES):
-            asked = self.study.ask(self._distributions)
-            point = {
+            self._asked = asked = self.study.ask(self._distributions)
+            point = self._origin | {
                 name: values.snap(asked.params[name]) if isinstance(values, Range) else values[asked.params[name]]
                 for name, values in self._space.items()
             }
-            yield asked, {"env": self._env} | point
-        for point in itertools.islice(self._fallback, PATIENCE + 10 * len(self._seen)):
-            yield None, point
+            yield point
+            # It was not taken. A contradiction counts as a bad trial, and a repeat as none.
+            self._asked = None
+            self.study.tell(asked, state=TrialState.FAIL if Trial.at(self._spec, point) else TrialState.PRUNED)
+        yield from super()._proposals()
 
-    def _fixed(self, params: dict[str, Any] | None) -> optuna.Trial:
-        self.study.enqueue_trial(params or {})
+    def _fixed(self, params: dict[str, Any]) -> optuna.Trial:
+        self.study.enqueue_trial(params)
         return self.study.ask(self._distributions)
 
-    def _params(self, point: dict[str, Any]) -> dict[str, Any] | None:
-        """A point as Optuna has it. None if the space has gained a setting since."""
-        params = {}
+    def _params(self, trial: Trial) -> dict[str, Any] | None:
+        """Its point as Optuna has it. None if that is outside the space, as the recipe's defaults may be."""
+        params, point = {}, trial.point or {}
         for name, values in self._space.items():
-            if name not in point:
+            value = point[name] if name in point else value_of(trial.settings, name)
+            if not contains(values, value):
                 return None
-            if isinstance(values, Range):
-                params[name] = point[name]
-            else:
-                params[name] = list(map(identity, values)).index(identity(point[name]))
+            params[name] = value if isinstance(values, Range) else list(map(identity, values)).index(identity(value))
         return params
+
+
+def _outcome(trial: Trial) -> tuple[TrialState, float | None, dict[int, float]]:
+    """Optuna ranks finished trials first, then pruned ones by rung and score, then those with neither."""
+    if trial.tier == Tier.FINISHED:
+        return TrialState.COMPLETE, trial.mean_of("search"), {}
+    if trial.rungs and not (last := trial.rungs[-1]).passed and last.score is not None:
+        return TrialState.PRUNED, None, {last.position: last.score}
+    return TrialState.PRUNED, None, {}
 
 
 def _distribution(values: Dimension) -> BaseDistribution:

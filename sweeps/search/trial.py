@@ -6,7 +6,8 @@ from typing import Any, Self
 from qsweep.rl.config import Config
 from qsweep.sweeps.search.state import TrialState
 from qsweep.sweeps.spec.schema import Spec
-from qsweep.sweeps.spec.space import config_id
+from qsweep.sweeps.spec.space import Point, config_id
+from qsweep.sweeps.spec.variants import VARIANT
 
 _NAMES = tuple(Config.model_fields)
 
@@ -15,15 +16,24 @@ _NAMES = tuple(Config.model_fields)
 class Trial(TrialState):
     values: tuple[Any, ...] = ()  # of its settings, in Config's order. A whole Config is ten times the size
     work: float = 0.0  # of one seed
-    point: dict[str, Any] | None = None  # the values that TPE drew
+    point: Point | None = None  # where it lies in the space. Of format 1, only TPE's trials say
     board: str = ""  # its folder for TensorBoard
     recorded: frozenset[int] = frozenset()  # the seeds that may have files from an earlier attempt
     checkpoints: list[str] | None = None  # the groups of seeds that have some; None if it has no such folder
 
     @classmethod
-    def of(cls, spec: Spec, config: Config, point: dict[str, Any] | None = None) -> Self:
+    def of(cls, spec: Spec, config: Config, point: Point | None = None) -> Self:
         values = tuple(map(config.settings.get, _NAMES))
-        return cls(config_id(config, spec.space), values=values, work=work(config), point=point)
+        variant = point.get(VARIANT) if point else None
+        return cls(config_id(config, spec.swept), values=values, work=work(config), point=point, variant=variant)
+
+    @classmethod
+    def at(cls, spec: Spec, point: Point) -> Self | None:
+        """None if the settings contradict each other there."""
+        try:
+            return cls.of(spec, spec.config(point), point)
+        except ValueError:
+            return None
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -55,6 +55,12 @@ identity = json.JSONEncoder(sort_keys=True).encode
 """Text that is equal for equal values, lists and mappings among them. Ids are made from it, so it must not change."""
 
 
+def contains(values: Dimension, value: Any) -> bool:
+    if isinstance(values, Range):
+        return isinstance(value, int | float) and values.low <= value <= values.high
+    return identity(value) in map(identity, values)
+
+
 def unknown(key: str, known: Iterable[str], what: str) -> ValueError:
     known = list(known)
     names_settings = not SETTINGS.keys().isdisjoint(known) or "base" in known

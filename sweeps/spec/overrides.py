@@ -6,11 +6,12 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from qsweep.sweeps.spec.dimensions import SETTINGS, is_range, takes_sizes, unknown
+from qsweep.sweeps.spec.dimensions import SETTINGS, dimension, is_range, takes_sizes, unknown
 from qsweep.sweeps.spec.nested import MAPPINGS, PARENTS, is_part, with_part
+from qsweep.sweeps.spec.variants import VARIANT, flattened
 from qsweep.sweeps.spec.yaml_text import parse_yaml
 
-_INSTEAD = {"steps": "updates", "updates": "steps"}  # one budget replaces the other
+INSTEAD = {"steps": "updates", "updates": "steps"}  # one budget replaces the other
 
 
 def overridden(written: dict[str, Any], overrides: Sequence[str], sections: Collection[str]) -> dict[str, Any]:
@@ -24,7 +25,7 @@ def overridden(written: dict[str, Any], overrides: Sequence[str], sections: Coll
             raise ValueError(f"{key} is given twice. To sweep it, write {key}=A,B")
         seen.add(key)
         path = key.split(".")
-        if path[0] not in sections and path[0] not in SETTINGS:
+        if path[0] not in sections and path[0] not in SETTINGS and key != VARIANT:
             raise unknown(path[0], [*SETTINGS, *sections], "setting")
         if text.startswith("{") and not re.search("[\"']", text):  # YAML wants a space that people leave out in a shell
             text = re.sub(r"([{,]\s*\w+):", r"\1: ", text)
@@ -32,6 +33,11 @@ def overridden(written: dict[str, Any], overrides: Sequence[str], sections: Coll
             value = parse_yaml(f"[{text}]" if "," in text and not _is_bracketed(text) else text)
         except ValueError as error:
             raise ValueError(f"{override!r}: {re.sub(r'^line 1( is|:) ', '', str(error))}") from None
+        if key == VARIANT:
+            _choose_variants(written, [name.strip(" \"'") for name in text.strip("[]").split(",")])
+            continue
+        if path[0] == "variants" and path[2:]:
+            path[2:] = [".".join(path[2:])]
         if path[0] in SETTINGS:
             if takes_sizes(key) and re.fullmatch(r"\d+(\s*,\s*\d+)+", text):
                 one = "-".join(map(str, value))
@@ -42,10 +48,43 @@ def overridden(written: dict[str, Any], overrides: Sequence[str], sections: Coll
             for section in ("base", "space"):
                 if isinstance(own := written.get(section), dict):
                     gone = {name} if section != path[0] else set()
-                    gone |= {_INSTEAD[name]} - seen if name in _INSTEAD else set()
+                    gone |= {INSTEAD[name]} - seen if name in INSTEAD else set()
                     written[section] = _without({k: v for k, v in own.items() if k not in gone}, name)
+            _replace_in_variants(written, name, value)
         _assign(written, path, value)
     return written
+
+
+def _choose_variants(written: dict[str, Any], names: list[str]) -> None:
+    variants = own if isinstance(own := written.get("variants"), dict) else {}
+    for name in names:
+        if name not in variants:
+            raise (
+                unknown(name, variants, VARIANT) if variants else ValueError("the spec has no variants to choose from")
+            )
+    written["variants"] = {name: own for name, own in variants.items() if name in names}
+
+
+def _replace_in_variants(written: dict[str, Any], name: str, value: Any) -> None:
+    """An override holds for every variant. One of `env` keeps the variants that are for those games."""
+    variants = written.get("variants")
+    if not (variants and isinstance(variants, dict)):
+        return
+    for variant, settings in list(variants.items()):
+        if not isinstance(settings, dict):
+            continue
+        if name == "env" and "env" in settings:
+            wanted, own = (list(dimension("env", envs)) for envs in (value, settings["env"]))  # type: ignore[arg-type]
+            variants[variant] = settings | {"env": [env for env in own if env in wanted]}
+            if not variants[variant]["env"]:
+                del variants[variant]
+        else:
+            variants[variant] = {k: v for k, v in flattened(settings).items() if k not in (name, INSTEAD.get(name))}
+    named = [own.get("env") if isinstance(own, dict) else None for own in variants.values()]
+    if name == "env" and all(named):
+        for env in dimension("env", value):  # type: ignore[union-attr]
+            if not any(env in envs for envs in named if envs):
+                raise ValueError(f"no variant is for {env}. Add one, or drop them all with variants={{}} before env=")
 
 
 def _is_bracketed(text: str) -> bool:

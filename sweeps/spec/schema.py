@@ -25,16 +25,26 @@ from qsweep.rl import recipes
 from qsweep.rl.config import Config
 from qsweep.rl.own_trainer import NO_ENV
 from qsweep.rl.spelling import Real, Whole, fold, one_of
-from qsweep.sweeps.spec.dimensions import SETTINGS, Dimension, Range, dimension, one_value, reason, takes_sizes, unknown
+from qsweep.sweeps.spec.dimensions import SETTINGS, Range, contains, one_value, reason, takes_sizes, unknown
 from qsweep.sweeps.spec.measures import MEASURES, TESTED
-from qsweep.sweeps.spec.nested import MAPPINGS, PARENTS, is_part, value_of, with_part
-from qsweep.sweeps.spec.overrides import overridden
+from qsweep.sweeps.spec.nested import PARENTS, is_part, value_of, with_part
+from qsweep.sweeps.spec.overrides import INSTEAD, overridden
 from qsweep.sweeps.spec.preset_files import find_spec
+from qsweep.sweeps.spec.seeds import MOST_SEEDS, seed_list, written_seeds
 from qsweep.sweeps.spec.user_code import modules_in, modules_named
+from qsweep.sweeps.spec.variants import (
+    VARIANT,
+    Space,
+    flattened,
+    read_space,
+    read_variants,
+    written_space,
+    written_variants,
+)
 from qsweep.sweeps.spec.yaml_text import read_yaml
 
 MOST_CONFIGURATIONS = 100_000
-MOST_SEEDS = 1000
+_MOST_STARTS = 1000
 
 
 class _Section(BaseModel):
@@ -56,11 +66,24 @@ class _Section(BaseModel):
         return {key: value for key, value in written.items() if value is not None}
 
 
+def _starts(written: Any) -> list[dict[str, Any] | str]:
+    starts = written if isinstance(written, list | tuple) else [written]
+    if len(starts) > _MOST_STARTS or not all(isinstance(start, Mapping | str | os.PathLike) for start in starts):
+        raise ValueError(f"must list at most {_MOST_STARTS:,} sweeps or points, as in [runs/old, {{lr: 0.001}}]")
+    return [
+        {name: str(own) if name == VARIANT else one_value(name, own) for name, own in flattened(start).items()}
+        if isinstance(start, Mapping)
+        else os.fspath(start)
+        for start in starts
+    ]
+
+
 class Search(_Section):
     shorthand = "method"
     method: Annotated[str, one_of("grid", "random", "tpe")] = "grid"
-    samples: Annotated[Whole, Field(ge=1, le=MOST_CONFIGURATIONS)] | None = None  # for each environment
+    samples: Annotated[Whole, Field(ge=1, le=MOST_CONFIGURATIONS)] | None = None  # for each environment and variant
     seed: Whole = Field(default=0, ge=0, lt=2**32)
+    start: Annotated[list[Any], PlainValidator(_starts)] = Field(default=[])  # points, and earlier sweeps
 
     @model_validator(mode="after")
     def _samples_fit_method(self) -> Self:
@@ -114,25 +137,14 @@ class Resources(_Section):
     gpus: Real = Field(default=0.25, ge=0.01, le=1)  # reserved only by a trial with `device: cuda`
 
 
-def _space(written: Any) -> dict[str, Dimension]:
-    if not isinstance(written, Mapping):
-        raise ValueError("must map settings to lists or ranges, such as lr: [0.001, 0.01]")
-    flat: dict[str, Any] = {}
-    for name, values in written.items():
-        parts = name in MAPPINGS and isinstance(values, Mapping)
-        flat |= {f"{name}.{key}": own for key, own in values.items()} if parts else {name: values}
-    return {name: dimension(name, values) for name, values in flat.items()}
-
-
-def _written(space: dict[str, Dimension]) -> dict[str, Any]:
-    return {name: {d.kind: [d.low, d.high]} if isinstance(d, Range) else d for name, d in space.items()}
-
-
 class Spec(_Section):
     name: str = Field(default="sweep", coerce_numbers_to_str=True)
     base: dict[str, Any] = Field(default={})
-    space: Annotated[dict[str, Any], PlainValidator(_space), PlainSerializer(_written)] = Field(default={})
-    seeds: Whole = Field(default=3, ge=1, le=MOST_SEEDS)
+    space: Annotated[dict[str, Any], PlainValidator(read_space), PlainSerializer(written_space)] = Field(default={})
+    variants: Annotated[dict[str, Any], PlainValidator(read_variants), PlainSerializer(written_variants)] = Field(
+        default={}
+    )
+    seeds: Annotated[tuple[int, ...], PlainValidator(seed_list), PlainSerializer(written_seeds)] = (0, 1, 2)
     search: Search = Search()
     scheduler: Scheduler | None = None
     confirm: Confirm | None = None
@@ -176,36 +188,91 @@ class Spec(_Section):
             self.__dict__["objective"] = Objective(
                 measure=self._usual_measure(), **self.objective.model_dump(exclude={"measure"})
             )
-        for name in self.objective.settings.keys() & (self.base.keys() | self.space.keys()):
+        for name in self.objective.settings.keys() & {*self.base, *self.swept}:
             raise ValueError(f"{name} is set, and so is objective.{name.removeprefix('eval_')}. Keep one")
         if any(self.trainers) and not self.objective.tests:
             raise ValueError("a trainer is scored by its reports: use objective: evaluation or best-evaluation")
         if all(self.trainers) and self.objective.settings:
             raise ValueError("objective's epsilon, episodes and every do not reach a trainer, which tests itself")
-        if self.search.samples:
-            count = self.search.samples * len(self.envs)
-        else:
-            for name, values in self.space.items():
+        if self.search.method == "grid":
+            for name, values in (item for space in self.spaces.values() for item in space.items()):
                 if isinstance(values, Range):
                     raise ValueError(f"{name} is a range, which needs search: {{method: random, samples: 30}} or tpe")
-            count = math.prod(map(len, self.space.values()))
+            count = self.grid_size
+        else:
+            count = self.most_samples * sum(len(self.envs_of(variant)) for variant in self.spaces)
         if count > MOST_CONFIGURATIONS:
             raise ValueError(f"{count:,} configurations are over the limit of {MOST_CONFIGURATIONS:,}")
+        for start in self.search.start:
+            if isinstance(start, dict) and not any(self.holds(start, variant) for variant in self.spaces):
+                outside = [name for name in start if not any(self.holds({name: start[name]}, v) for v in self.spaces)]
+                shown = ", ".join(f"{name}={reprlib.repr(start[name])}" for name in outside or start)
+                raise ValueError(f"search.start: {shown} is outside the space")
         return self
 
     @property
+    def spaces(self) -> dict[str | None, Space]:
+        """For each variant, the space with that variant's settings laid over it. None stands for having no variants."""
+        return {name: self.space | own for name, own in self.variants.items()} or {None: self.space}
+
+    @property
+    def swept(self) -> list[str]:
+        """The settings that the space or a variant names."""
+        return list(dict.fromkeys(name for space in (self.space, *self.variants.values()) for name in space))
+
+    @property
+    def all_settings(self) -> list[Any]:
+        """Every value of every setting, as plain data."""
+        return [self.base, *map(written_space, (self.space, *self.variants.values()))]
+
+    @property
+    def grid_size(self) -> int:
+        """Before contradictions are left out, and configurations that differ only in N/A are merged."""
+        return sum(
+            math.prod(len(own) for own in space.values() if isinstance(own, list)) for space in self.spaces.values()
+        )
+
+    @property
+    def most_samples(self) -> int:
+        return self.search.samples or 0
+
+    def holds(self, point: Mapping[str, Any], variant: str | None) -> bool:
+        """Whether these values all lie in a variant's space."""
+        space = self.space | self.variants.get(variant or "", {}) | {"env": self.envs_of(variant), VARIANT: [variant]}
+        return all(name in space and contains(space[name], value) for name, value in point.items())
+
+    def envs_of(self, variant: str | None) -> list[str]:
+        return self.variants.get(variant or "", {}).get("env") or self.space.get("env") or [self._usual_env]
+
+    def variants_of(self, env: str) -> list[str | None]:
+        return [variant for variant in self.variants or [None] if env in self.envs_of(variant)]
+
+    @property
     def envs(self) -> list[str]:
-        unset = NO_ENV if all(self.trainers) else SETTINGS["env"].default
-        return self.space.get("env") or [self.base.get("env", unset)]
+        return self._values("env", self._usual_env)
 
     @property
     def trainers(self) -> list[str | None]:
         """None stands for the built-in learner."""
-        return self.space.get("trainer") or [self.base.get("trainer")]
+        return self._values("trainer", self.base.get("trainer"))
 
     @property
     def recipes(self) -> list[str]:
-        return self.space.get("recipe") or [self.base.get("recipe", recipes.DEFAULT)]
+        return self._values("recipe", self.base.get("recipe", recipes.DEFAULT))
+
+    @property
+    def beside(self) -> Path:
+        """The folder of the spec's file, or else the current one."""
+        return self._path.parent if self._path else Path.cwd()
+
+    @property
+    def _usual_env(self) -> str:
+        return self.base.get("env", NO_ENV if all(self.trainers) else SETTINGS["env"].default)
+
+    def _values(self, name: str, otherwise: Any) -> list[Any]:
+        shared = self.space.get(name, [otherwise])
+        lists = [own.get(name, shared) for own in self.variants.values()] or [shared]
+        return list(dict.fromkeys(value for values in lists for value in values))
 
     def _usual_measure(self) -> str:
         if any(self.trainers):
@@ -219,32 +286,51 @@ class Spec(_Section):
         spec._path = self._path
         return spec
 
+    def with_search(self, **changes: Any) -> "Spec":
+        spec = load_spec(self._as_written | {"search": self.search.model_dump(exclude_unset=True) | changes})
+        spec._path = self._path
+        return spec
+
+    def narrowed(self, variant: str | None) -> "Spec":
+        """One variant, as a spec that has none."""
+        own = self.variants.get(variant or "", {})
+        base, replaced = self.base, {INSTEAD[name] for name in own if name in INSTEAD}
+        for name in filter(is_part, own):
+            base = with_part(base, name)
+        base = {name: value for name, value in base.items() if name not in own and name not in replaced}
+        return self.model_copy(update={"base": base, "space": self.spaces[variant], "variants": {}})
+
     def stored(self) -> dict[str, Any]:
         """As JSON that means the same, whichever recipe is the default."""
         written = self.model_dump(mode="json")
-        recipe = {} if "recipe" in self.space or all(self.trainers) else {"recipe": self.recipes[0]}
+        recipe = {} if "recipe" in self.space or all(self.trainers) else {"recipe": recipes.DEFAULT}
         return written | {"base": recipe | written["base"]}
 
     @property
     def modules(self) -> list[str]:
         """Those that its settings name as `module:attribute`."""
-        return modules_named([self.base, _written(self.space)])
+        return modules_named(self.all_settings)
 
     @property
     def code_folder(self) -> Path:
         """Where they are looked for: in `folder` or beside the spec's file, or else in the current folder."""
-        beside = self._path.parent if self._path else Path.cwd()
+        beside = self.beside
         is_winner = beside.name == "winners" and beside.with_name("sweep.json").exists()  # no code is run from there
         places = [beside / Path(self.folder).expanduser()] if self.folder else [] if is_winner else [beside]
         return next((place.resolve() for place in places if modules_in(place, self.modules)), Path.cwd())
 
-    def config(self, point: Mapping[str, Any]) -> Config:
-        """The configuration at one point of the space. Raises ValueError if its settings contradict each other."""
-        settings = self.base | {name: value for name, value in point.items() if not is_part(name)}
+    def settings_at(self, point: Mapping[str, Any]) -> dict[str, Any]:
+        """Those that the spec sets at one point of the space. The recipe chooses the others."""
+        settings = self.base | {name: value for name, value in point.items() if name != VARIANT and not is_part(name)}
         for name in filter(is_part, point):
             settings = with_part(settings, name, point[name])
-        if settings.get("trainer"):
-            settings = {"env": self.envs[0]} | settings
+        for name in INSTEAD.keys() & self.variants.get(point.get(VARIANT, ""), {}).keys():
+            settings.pop(INSTEAD[name], None)
+        return {"env": self._usual_env} | settings if settings.get("trainer") else settings
+
+    def config(self, point: Mapping[str, Any]) -> Config:
+        """The configuration at one point of the space. Raises ValueError if its settings contradict each other."""
+        settings = self.settings_at(point)
         if self.objective.tests:
             # Every rung is a multiple of the grace period, so each has a fresh test phase to judge.
             settings = (

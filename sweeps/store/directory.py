@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from qsweep.sweeps.search.objective import Logs
@@ -29,6 +30,12 @@ def run_folder(trial: str, seed: int) -> str:
 
 def checkpoint_folder(trial: str) -> str:
     return f"trials/{trial}/checkpoints"
+
+
+def group_name(seeds: Sequence[int]) -> str:
+    """The folder for the checkpoints of seeds that train together. They are ascending."""
+    has_gaps = seeds[-1] - seeds[0] >= len(seeds)
+    return f"{seeds[0]}-{seeds[-1]}" + f"-{zlib.crc32(repr(list(seeds)).encode()):08x}" * has_gaps
 
 
 def basis_file(basis: str) -> str:
@@ -138,6 +145,7 @@ class Directory:
             code=record.get("code"),
             basis=record.get("basis"),
             point=record.get("point"),
+            variant=record.get("variant"),
             board=records.board_of(record),
             checkpointed="checkpoints" in entries,
             runs=runs,

@@ -46,6 +46,7 @@ class TrialRecord(NamedTuple):
     code: dict[str, str] | None  # the version of each of the user's modules. Format 1 does not say
     basis: str | None
     point: dict[str, Any] | None
+    variant: str | None
     board: str | None
     checkpointed: bool
     runs: dict[int, RunRecord]
@@ -54,7 +55,7 @@ class TrialRecord(NamedTuple):
 
     def state(self, rules: Rules) -> TrialState:
         """With a pending run for each seed that has no folder yet, so that no trial looks finished without it."""
-        state = TrialState(self.id, self.order, rungs=self.rungs)
+        state = TrialState(self.id, self.order, rungs=self.rungs, variant=self.variant)
         state.update({seed: run_state(run, self.unit, seed in self.damage) for seed, run in self.runs.items()})
         state.expect(rules, "search")
         if state.confirm:
@@ -96,7 +97,9 @@ def read_rungs(record: Any, unit: str, seeds: int) -> list[Rung] | None:
 
 
 def is_trial(record: Any) -> bool:
-    return _has(record, settings=dict, order=int) and _may_have(record, unit=str, revision=int, code=dict)
+    return _has(record, settings=dict, order=int) and _may_have(
+        record, unit=str, revision=int, code=dict, variant=str | None, point=dict | None
+    )
 
 
 def is_run(record: Any) -> bool:

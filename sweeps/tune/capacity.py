@@ -27,7 +27,7 @@ class Capacity:
 
     def __init__(self, spec: Spec, checks: Preflight, shared: bool) -> None:
         self._spec, self._checks, self._shared = spec, checks, shared
-        most = max(spec.seeds, spec.confirm.seeds if spec.confirm else 0)
+        most = max(len(spec.seeds), spec.confirm.seeds if spec.confirm else 0)
         sizes = [(config, trial_bytes(config, stack_size(spec, config, most))) for config in probes(spec)]
         # An actor is reused only for an equal reservation, so all small jobs make the same one.
         self._least = max((size for _, size in sizes if size <= SMALL_BYTES), default=0)

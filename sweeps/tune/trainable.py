@@ -45,7 +45,7 @@ class Trainable(tune.Trainable):
         """Tune calls this in the user's own process, where a warning is seen."""
         with suppress(ValueError):  # the trial itself raises it, and the others go on
             _, spec, settings = _read(config)
-            for sentence in effects.unused(spec, [settings]):
+            for sentence in effects.unused(spec, [({}, settings)]):
                 warnings.warn(sentence, stacklevel=1)
         return tune.PlacementGroupFactory([{"CPU": 1, "GPU": 0.25 if config.get("device") == "cuda" else 0}])
 

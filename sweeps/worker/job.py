@@ -1,11 +1,12 @@
 """What passes between the driver and a worker: a job and decisions one way, and reports the other."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
 from qsweep.rl.config import Config
-from qsweep.sweeps.store.directory import checkpoint_folder
+from qsweep.sweeps.store.directory import checkpoint_folder, group_name
 from qsweep.sweeps.store.records import RunRecord
 
 
@@ -15,7 +16,7 @@ class Job:
 
     trial: str
     config: Config
-    seeds: range
+    seeds: Sequence[int]  # ascending
     ended: frozenset[int]  # seeds whose records are final. They train along only because a checkpoint holds them
     resumed: bool  # an earlier attempt may have left logs and checkpoints
     judged: bool  # ASHA may stop it
@@ -26,7 +27,7 @@ class Job:
 
     @property
     def checkpoints(self) -> str:
-        return f"{checkpoint_folder(self.trial)}/{self.seeds[0]}-{self.seeds[-1]}"
+        return f"{checkpoint_folder(self.trial)}/{group_name(self.seeds)}"
 
     @property
     def open_seeds(self) -> list[int]:

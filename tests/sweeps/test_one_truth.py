@@ -178,7 +178,7 @@ def test_a_runner_up_is_confirmed_in_place_of_a_finalist_that_fails(tiny, drive,
     failed = []
 
     def befall(job):
-        if job.seeds.start and len(failed) < failures:
+        if job.seeds[0] and len(failed) < failures:
             failed.append(job.trial)
             return Report(error="ValueError: an infinite reward")
 

@@ -53,9 +53,10 @@ def test_a_trial_that_cannot_fit_is_refused_unless_it_runs_elsewhere(sizes):
     assert estimate(spec, here=False).trial_bytes > 1e13
 
 
-def test_a_contradiction_is_refused_with_its_place():
-    with pytest.raises(ValueError, match=r"must hold one batch.*batch_size=512, replay_size=256"):
-        estimate(load_spec({}, ["batch_size=32,512", "replay_size=256,1000"]))
+def test_a_contradiction_is_left_out_and_named_with_its_place():
+    work = estimate(load_spec({}, ["batch_size=32,512", "replay_size=256,1000"]))
+    assert work.configurations == 3
+    assert re.search(r"1 of the 4 .* must hold one batch.*batch_size=512, replay_size=256", work.notes[0])
 
 
 def test_an_unknown_game_is_refused_even_for_a_random_player():

@@ -17,7 +17,7 @@ def play(spec, known=(), count=10**6):
     """Hand out trials, and score each by how near its rate is to 0.01."""
     search, trials = samplers(spec, {"CartPole-v0": list(known)})["CartPole-v0"], []
     while len(trials) < count and (trial := search.ask()):
-        trial.search = dict.fromkeys(range(spec.seeds), RunState.of("finished", 300, closeness(trial)))
+        trial.search = dict.fromkeys(spec.seeds, RunState.of("finished", 300, closeness(trial)))
         search.tell(trial)
         trials.append(trial)
     return trials

@@ -65,7 +65,7 @@ def test_a_spec_means_the_same_however_it_is_typed_or_saved(load, content):
 def test_the_file_gives_the_name_and_the_folder(load, tmp_path):
     (tmp_path / "maze.py").touch()
     spec = load("seeds: 2\nbase: {env: maze:Maze-v0}", seeds=5)
-    assert (spec.name, spec.code_folder, spec.seeds) == ("my spec", tmp_path, 5)
+    assert (spec.name, spec.code_folder, len(spec.seeds)) == ("my spec", tmp_path, 5)
 
 
 def test_aliases_merges_and_keyword_arguments_keep_their_types(load):
