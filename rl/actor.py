@@ -26,7 +26,7 @@ from qsweep.rl.native.structs import (
 )
 from qsweep.rl.networks.values import Values, ValueWriter, writer_of
 from qsweep.rl.replay.batches import States
-from qsweep.rl.replay.encoders import Encoder
+from qsweep.rl.replay.encoders import Encoder, find_ones
 from qsweep.rl.replay.formats import stored_dtype
 from qsweep.rl.replay.projector import Projector
 from qsweep.rl.replay.ring import BEGIN, IDLE, Replay
@@ -47,7 +47,8 @@ class Observer(Struct):
     _shown: Bytes2  # the bytes of `observations`
     _previous: Bytes2 | MaybeNone  # and of those before them, if the encoder subtracts
     _rows: Bytes2  # and of their form in replay
-    _codes: Floats2  # the same, if `_projector` writes it
+    _codes: Floats2  # the same, if compiled code writes it
+    _one_hot: Floats2 | None  # `observations`, if they are one-hot codes
     _projector: Projector | None
     _encodes: bool
     _scaled: States
@@ -66,10 +67,11 @@ class Observer(Struct):
         self.encoder, self.scaler, self.trains = encoder, scaler, capacity > 0
         self.observations, self.masks, seeds = observations, masks, len(observations)
         dtype, mask_size = stored_dtype(config, observations.dtype), 0 if masks is None else masks.shape[1]
-        self.replay = Replay(config, seeds, encoder.size, capacity or encoder.format.window + 1, dtype, mask_size)
+        capacity = capacity or encoder.format.window + 1
+        self.replay = Replay(config, seeds, encoder.size, capacity, dtype, mask_size, encoder.classes)
         self._shown = self._rows = observations.reshape(seeds, -1).view(np.uint8)
         self._previous = self._shown.copy() if encoder.subtracts else None
-        self._encodes, self._projector = encoder.project is not None, None
+        self._encodes, self._projector = bool(encoder.project or encoder.classes), None
         if self._encodes:
             self._encoded = np.zeros((seeds, encoder.size), dtype)
             self._rows = self._encoded.view(np.uint8)
@@ -77,6 +79,8 @@ class Observer(Struct):
             raise ValueError(f"{config.env} gives observations of shape {observations.shape[1:]}, not {encoder.shape}")
         if isinstance(encoder.project, Projector) and not encoder.rebuild:
             self._projector, self._codes = encoder.project, self._encoded
+        if encoder.classes:
+            self._one_hot, self._codes = observations, self._encoded
         if scaler:
             self._scaled = scaler.room_for(self.replay.current)
         self._starts, self._no_rewards = np.zeros(seeds, np.int64), np.zeros(seeds)
@@ -102,6 +106,8 @@ class Observer(Struct):
         """As `Replay.add`."""
         if self._projector:
             self._projector.project(self._shown, self._previous, actions, self._codes)
+        elif self._one_hot.size:
+            find_ones(self._one_hot, self._codes)
         elif self._encodes:
             self._encode()
         self.replay.add(actions, rewards, terminal, self._rows, self.masks, cuts)

@@ -21,7 +21,7 @@ def trial_bytes(config: Config, seeds: int) -> int:
     game = describe(config)
     components = config.pca_components or min(config.pca_states // 2, _MOST_COMPONENTS)
     shape = stored_shape(config, game.shape, components)
-    row = math.prod(shape) * stored_dtype(config, game.dtype).itemsize + game.actions * game.masked
+    row = (game.one_hot or math.prod(shape)) * stored_dtype(config, game.dtype).itemsize + game.actions * game.masked
     # Pages that a short run never reaches are never committed. At worst each action ends an episode.
     slots = min(config.replay_size, 2 * config.total_steps)
     replay = slots * (row + _BOOKKEEPING + 32 * bool(config.priority))

@@ -63,7 +63,7 @@ class Learner(Struct):
     def __init__(self, config: Config, seeds: Sequence[int], basis: Basis | None) -> None:
         self.config, self.seeds, self.basis, count = config, list(seeds), basis, len(seeds)
         games = make_games(config, sequences(seeds, Purpose.GAME))
-        self.encoder = Encoder(config, games.observations.shape[1:], basis)
+        self.encoder = Encoder(config, games.observations.shape[1:], basis, games.info.one_hot)
         self.scaler = scaler = self.encoder.scaler(count, games.observations.dtype)
         self.architecture = Architecture(config, self.encoder.shape, games.actions, self.encoder.format)
         self.agent = make_agent(self.architecture, generators(seeds, Purpose.WEIGHTS))

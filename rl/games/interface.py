@@ -18,8 +18,8 @@ class GameInfo(NamedTuple):
     """The (channels, height, width) that `observation: image` gives. None if the game observes no image."""
     masked: bool = False
     """Some actions are illegal at times, and `Games.masks` says which."""
-    one_hot: bool = False
-    """An observation is a single 1 among zeros."""
+    one_hot: int = 0
+    """How many one-hot codes an observation consists of. 0 if it holds anything else."""
     translation: dict[str, Any] | None = None
     """The JSON of a `Translation`, from the game's own observations and to its own actions. None if none is needed."""
     remarks: tuple[str, ...] = ()

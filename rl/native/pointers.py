@@ -31,3 +31,15 @@ def copy(typing: Any, source: Any, target: Any, count: Any) -> Any:
         return context.get_dummy_value()
 
     return (types.none(source, target, types.intp), emit) if source == target else None
+
+
+@intrinsic
+def clear(typing: Any, target: Any, count: Any) -> Any:
+    """Set `count` elements to zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        size = context.get_abi_sizeof(context.get_data_type(target.dtype))
+        cgutils.memset(builder, values[0], builder.mul(values[1], values[1].type(size)), 0)
+        return context.get_dummy_value()
+
+    return types.none(target, types.intp), emit

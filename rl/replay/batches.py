@@ -9,14 +9,19 @@ from qsweep.rl.native.structs import Bools3, Bytes3, Floats3, Floats4, Ints3, Ma
 
 
 class States(Struct):
-    """`rows` is (seeds, slots, size), and its last row is blank."""
+    """`rows` is (seeds, slots, size), and its last row is blank.
+
+    With `classes`, an observation is that many zeros, but for `level` at each of the places that its row lists.
+    """
 
     slots: Ints3  # (seeds, batch, window), oldest first; before its start, an episode repeats its first slot
     floats: Floats3 | MaybeNone  # `rows`, if it holds floats
     bytes: Bytes3  # `rows` as bytes
+    classes: int
+    level: float
 
-    def __init__(self, rows: np.ndarray, slots: np.ndarray) -> None:
-        self.rows, self.slots = rows, slots
+    def __init__(self, rows: np.ndarray, slots: np.ndarray, classes: int = 0) -> None:
+        self.rows, self.slots, self.classes, self.level = rows, slots, classes, 1.0
         self.floats, self.bytes = rows if rows.dtype == np.float32 else None, rows.view(np.uint8)
 
     @classmethod
@@ -26,15 +31,19 @@ class States(Struct):
         return cls(np.zeros((seeds, batch * window + 1, size), np.float32), slots)
 
     def gather(self) -> np.ndarray:
-        """(seeds, batch, window * size)"""
+        """(seeds, batch, window * size), with one-hot codes written out."""
         seeds, batch, window = self.slots.shape
         out = np.empty((seeds, batch, window * self.rows.shape[2]), self.rows.dtype)
         self.gather_into(out.view(np.uint8), 0, seeds)
-        return out
+        if not self.classes:
+            return out
+        codes = np.zeros((seeds, batch, window, self.classes), np.float32)
+        np.put_along_axis(codes, out.reshape(seeds, batch, window, -1).astype(int), self.level, 3)
+        return codes.reshape(seeds, batch, -1)
 
     @compiled
     def gather_into(self, out: Bytes3, first: int, last: int) -> None:
-        """For the seeds from `first` up to `last`."""
+        """The rows as they are, for the seeds from `first` up to `last`."""
         rows, slots = self.bytes, self.slots
         count, (_, length, size) = slots.shape[1] * slots.shape[2], rows.shape
         for seed in range(first, last):

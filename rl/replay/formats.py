@@ -16,9 +16,10 @@ class RowFormat(NamedTuple):
     subtracts: bool  # replay holds frames, and a state is the differences between them
     centred: bool  # most of a state is zero
     window: int  # rows of replay in one state
+    one_hot: int = 0  # an observation is this many one-hot codes, and replay holds only the places of their ones
 
 
-def row_format(config: Config) -> RowFormat:
+def row_format(config: Config, one_hot: int = 0) -> RowFormat:
     differences = config.observation == "pixels"
     if config.observation == "image":  # a scaler turns what replay holds into floats
         return RowFormat("float32", 1.0, False, False, config.history)
@@ -26,7 +27,7 @@ def row_format(config: Config) -> RowFormat:
         return RowFormat("uint8", 1 / 255, differences, differences, config.history + differences)
     if config.kind.input == "rebuilt":
         return RowFormat("int8", 1 / 127, False, differences, config.history)
-    return RowFormat("float32", 1.0, False, True, config.history)
+    return RowFormat("float32", 1.0, False, True, config.history, one_hot)
 
 
 def stored_dtype(config: Config, observed: np.dtype) -> np.dtype:

@@ -61,7 +61,14 @@ class Replay(Struct):
     current: States
 
     def __init__(
-        self, config: Config, seeds: int, size: int, capacity: int, dtype: np.dtype | None = None, mask_size: int = 0
+        self,
+        config: Config,
+        seeds: int,
+        size: int,
+        capacity: int,
+        dtype: np.dtype | None = None,
+        mask_size: int = 0,
+        classes: int = 0,
     ) -> None:
         held = row_format(config)
         self.window, self.n_step, self.gamma = held.window, config.n_step, config.gamma
@@ -72,7 +79,7 @@ class Replay(Struct):
         self.queue, self.cursors = np.zeros((seeds, capacity), np.int64), np.tile([-1, 0, 0], (seeds, 1))
         self.trees = priorities.empty_trees(seeds, capacity) if config.priority else np.zeros((seeds, 0))
         self.largest_rewards, self.reward_sizes = np.zeros(seeds), np.zeros((seeds, 2))
-        self.current = States(self.rows, np.zeros((seeds, 1, self.window), np.int64))
+        self.current = States(self.rows, np.zeros((seeds, 1, self.window), np.int64), classes)
 
     @compiled
     def add(
@@ -118,7 +125,8 @@ class Replay(Struct):
 
     def empty_batch(self, size: int) -> Batch:
         seeds = len(self.rows)
-        states, following = (States(self.rows, slots) for slots in np.zeros((2, seeds, size, self.window), np.int64))
+        windows = np.zeros((2, seeds, size, self.window), np.int64)
+        states, following = (States(self.rows, slots, self.current.classes) for slots in windows)
         actions, returns = np.zeros((seeds, 1, size), np.int64), np.ones((3, seeds, 1, size), np.float32)
         masks = () if self.masks is None else np.ones((2, seeds, self.masks.shape[2], size), bool)
         return Batch(states, following, actions, returns, *masks)
@@ -196,14 +204,23 @@ class Replay(Struct):
     def restore(self, state: dict[str, Any], chunks: Iterator[np.ndarray]) -> None:
         for name, array in self.state().items():
             array[...] = state.get(name, 0)  # format 1 has neither largest_rewards nor reward_sizes
-        for chunk, saved in zip(self.chunks(), chunks, strict=False):
-            # The steps of format 1 have fewer fields.
-            chunk[list(saved.dtype.names) if saved.dtype.names else ...] = saved
+        for rest in self._filled():
+            while len(rest):
+                saved = next(chunks)
+                if saved.shape[1:] != rest.shape[1:] and self.current.classes:  # format 1 wrote one-hot codes out
+                    saved = saved.nonzero()[1].reshape(len(saved), -1)
+                # The steps of format 1 have fewer fields.
+                rest[: len(saved)][list(saved.dtype.names) if saved.dtype.names else ...] = saved
+                rest = rest[len(saved) :]
 
     def chunks(self) -> Iterator[np.ndarray]:
         """Views of what is filled, small enough that saving or loading never holds replay twice."""
+        for filled in self._filled():
+            stride = max(1, _CHUNK_BYTES // filled[:1].nbytes)
+            yield from (filled[start : start + stride] for start in range(0, len(filled), stride))
+
+    def _filled(self) -> Iterator[np.ndarray]:
         for seed, (newest, _, _) in enumerate(self.cursors):
             masks = () if self.masks is None else (self.masks[seed],)
             for ring in (self.rows[seed, :-1], self.steps[seed], self.queue[seed], *masks):
-                filled, stride = ring[: newest + 1], max(1, _CHUNK_BYTES // ring[:1].nbytes)
-                yield from (filled[start : start + stride] for start in range(0, len(filled), stride))
+                yield ring[: newest + 1]

@@ -26,6 +26,12 @@ class Scaling(NamedTuple):
     reward: float = 1.0  # what one unit of its Q-values is worth
 
 
+@register_jitable
+def flag_factor(flags: float, lit: float) -> float:
+    """What brings the mean square of `flags` numbers to 1, if `lit` of them are 1 on average and the rest are 0."""
+    return min(math.sqrt(flags / max(lit, 1.0)), CLIP)
+
+
 @inner
 def _observe(moments: np.ndarray, terms: np.ndarray, row: Pointer, width: int) -> None:
     """Merge a row into its channels' count, mean and sum of squared deviations (Chan et al., 1979)."""
@@ -48,7 +54,7 @@ def _observe(moments: np.ndarray, terms: np.ndarray, row: Pointer, width: int) -
             terms[1, c] = 1 / deviation if deviation > 1e-7 * abs(mean[c]) + 1e-30 else 0
         else:
             flags, lit = flags + width, lit + mean[c] * width
-    factor = min(math.sqrt(flags / max(lit, 1.0)), CLIP)
+    factor = flag_factor(flags, lit)
     for c in range(len(count)):
         if not graded[c]:
             terms[1, c] = factor
@@ -104,12 +110,17 @@ class ObservationScaler(Struct):
 
     @staticmethod
     def room_for(states: States) -> States:
+        if states.classes:
+            return States(states.rows, states.slots, states.classes)
         seeds, batch, window = states.slots.shape
         return States.in_order(seeds, batch, window, states.rows.shape[2])
 
     @compiled
     def scale(self, states: States, room: States) -> None:
-        if states.floats.size:
+        """`room` is what `room_for` gave for `states`."""
+        if states.classes:
+            room.level = self.terms[0, 1, 0]
+        elif states.floats.size:
             _scale(states.floats, states.slots, self.terms, np.float32(self.clip), room.floats)
         else:
             _scale(states.bytes, states.slots, self.terms, np.float32(self.clip), room.floats)

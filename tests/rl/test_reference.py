@@ -95,7 +95,10 @@ def plain(architecture, row):
 
 def dense(architecture, states, seed):
     config = architecture.config
-    x = torch.tensor(states.rows[seed][states.slots[seed]]).double().unflatten(2, architecture.shape)
+    x = torch.tensor(states.rows[seed][states.slots[seed]])
+    if states.classes:
+        x = nn.functional.one_hot(x.long(), states.classes).sum(2) * states.level
+    x = x.double().unflatten(2, architecture.shape)
     x = x / {"uint8": 255, "int8": 127}.get(states.rows.dtype.name, 1)
     x = x.diff(dim=1) if config.kind.input == "image" and config.observation == "pixels" else x
     return x.flatten(1, 2) if x.ndim == 5 else x
@@ -131,10 +134,15 @@ def plain_loss(architecture, online, other, batch, seed):
 
 
 def check(device, **settings):
-    config = Config(recipe="paper", batch_size=BATCH, replay_size=300, learning_starts=400, **settings)
+    config = Config(recipe="paper", replay_size=300, learning_starts=400, **{"batch_size": BATCH} | settings)
     learner = Learner(config, range(SEEDS), basis(config.env, config.observation) if config.kind.uses_pca else None)
     learner.advance(2)
-    compare(device, learner.architecture, functools.partial(learner.actor.replay.sample, beta=0.5))
+
+    def sample(uniforms):
+        batch, scaler = learner.actor.replay.sample(uniforms, 0.5), learner.scaler
+        return batch.of(scaler(batch.states), scaler(batch.next_states)) if scaler else batch
+
+    compare(device, learner.architecture, sample)
 
 
 def compare(device, architecture, sample):
@@ -157,7 +165,7 @@ def compare(device, architecture, sample):
 
     # On a GPU the graph takes over at the fourth update.
     for coins in ([0.9, 0.1], [0.1, 0.1], [0.9, 0.9], [0.9, 0.1], [0.1, 0.9])[: 5 if device == "cuda" else 3]:
-        batch = sample(random.random((SEEDS, BATCH)))
+        batch = sample(random.random((SEEDS, config.batch_size)))
         agent.learn(batch, config.lr, np.array(coins))
         losses, acted_on = agent.take_loss(1), values(batch.states)
         for seed, pair in enumerate(networks):
@@ -216,6 +224,10 @@ def test_each_model(model, device):
         dict(model="DQN-GS", channels="6-6", kernels="9-2", strides="3-3", pool=3),
         dict(model="DDQN", observation="state", layer_norm=True, layers="33-20", optimizer="Adam", dueling=True),
         dict(model="DQN", observation="state", layer_norm=True, layers="400-300"),
+        dict(model="DQN", observation="state", layer_norm=True, layers="70-9", batch_size=75, scale_observations=True),
+        dict(model="DDQN", observation="state", env="Blackjack-v1", history=2, scale_observations=True, batch_size=40),
+        dict(model="DQN", observation="state", env="FrozenLake-v1", layers=[], dueling=True),
+        dict(model="DQN", observation="state", env="FrozenLake-v1", layers="400-300", scale_observations=True),
     ],
     ids=lambda settings: " ".join(map(str, settings.values())),
 )

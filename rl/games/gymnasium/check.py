@@ -78,11 +78,12 @@ def _inspect(config: GameSettings) -> Traits:
     info = GameInfo.of(config, translation.actions, 0)
     if config.kind.learns and not config.draws_frames:
         info = info._replace(shape=translation.shape, dtype=translation.dtype)
+    codes = [len(part.get("counts", ())) for part in seen["parts"]]
     info = info._replace(
         limit=limit,
         image=Translation(image[0] | rest).shape if image else None,
         masked=config.action_masks,
-        one_hot=not seen["image"] and [len(part.get("counts", ())) for part in seen["parts"]] == [1],
+        one_hot=sum(codes) if all(codes) and not seen["image"] else 0,
         translation=translation.description,
         remarks=(f"{config.env}: the network cannot use {', '.join(left_out)}, which is left out.",) * bool(left_out),
     )

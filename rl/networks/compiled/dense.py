@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from qsweep.rl.native.pointers import Pointer, at, copy
+from qsweep.rl.native.pointers import Pointer, at, clear, copy
 from qsweep.rl.native.simd import Lanes, load, splat, square_root, store, where_above
 from qsweep.rl.native.structs import Floats1, Floats2, Floats3, Ints2, MaybeNone, Struct, callback, compiled, inner
 from qsweep.rl.networks.architecture import Architecture, aligned
@@ -31,7 +31,13 @@ _WEIGHT, _BIAS, _NORM, _INPUTS, _OUTPUTS, _X, _Y, _STANDARD = range(8)
 def fits_cache(architecture: Architecture) -> bool:
     """A larger layer outgrows a core's cache. A BLAS can then be twice as fast, and its call no longer counts."""
     most = _MOST_WEIGHTS[architecture.config.recipe]
-    return all(inputs * outputs <= most for inputs, outputs in pairwise(architecture.widths))
+    widths = input_size(architecture), *architecture.widths[1:]
+    return all(inputs * outputs <= most for inputs, outputs in pairwise(widths))
+
+
+def input_size(architecture: Architecture) -> int:
+    """One-hot codes come as the places of their ones. Each picks a row of the first weight, so there is no product."""
+    return architecture.row_format.one_hot * architecture.row_format.window or architecture.widths[0]
 
 
 def _zeros(*shape: int) -> np.ndarray:
@@ -46,6 +52,9 @@ class CompiledLayers(Struct):
     gradients: Floats2 | MaybeNone
     leak: float
     _layers: Ints2
+    _one_hot: int  # codes in an observation
+    _classes: int  # and its length
+    _level: float  # of their ones, in the last pass
     _height: int  # of a panel
     _kept: Floats2  # the panels of the last pass that was kept, one below the other
     _panel: Floats2  # of any other pass, or the gradients of one that was kept
@@ -56,20 +65,24 @@ class CompiledLayers(Struct):
     def __init__(self, architecture: Architecture, weights: np.ndarray, gradients: np.ndarray | None) -> None:
         self.weights, self.gradients, self.leak = weights, gradients, architecture.config.slope
         slices, self.widths = architecture.slices, architecture.widths
-        layers, x, height = [], 0, aligned(self.widths[0])
+        layers, x, height = [], 0, aligned(input_size(architecture))
         for name, (inputs, outputs) in zip(architecture.dense, pairwise(self.widths), strict=True):
             norm, standard = slices[f"{name}.norm"].start if f"{name}.norm" in slices else 0, height + aligned(outputs)
             parameters = slices[f"{name}.weight"].start, slices[f"{name}.bias"].start, norm
             layers.append((*parameters, inputs, outputs, x, height, standard))
             x, height = height, standard + (outputs + 1 if norm else 0)
         self._layers, self._height = np.array(layers), height
+        self._one_hot, self._classes = architecture.row_format.one_hot, architecture.shape[0]
         self._kept, self._panel, self._single = _zeros(0, PANEL), _zeros(height, PANEL), _zeros(height + PANEL, 1)
         # An odd number of cache lines in a row spreads a column over the cache's sets.
-        self._turned, self._ones = _zeros(PANEL + 1, aligned(max(self.widths)) | 16), np.ones(PANEL, np.float32)
+        self._turned, self._ones = (
+            _zeros(PANEL + 1, aligned(max(input_size(architecture), *self.widths[1:])) | 16),
+            np.ones(PANEL, np.float32),
+        )
 
     def forward(self, x: np.ndarray, mode: Mode) -> np.ndarray:
         outputs = np.empty((len(x), self.widths[-1], x.shape[1]), np.float32)
-        self.apply(x, mode is Mode.LEARN, outputs, 0, len(x))
+        self.apply(x, 1.0, mode is Mode.LEARN, outputs, 0, len(x))
         return outputs
 
     def backward(self, g: np.ndarray, to_inputs: bool) -> np.ndarray:
@@ -82,13 +95,14 @@ class CompiledLayers(Struct):
         self._kept = _zeros(rows, PANEL)
 
     @compiled
-    def apply(self, x: Floats3, keep: bool, outputs: Floats3, first: int, last: int) -> None:
+    def apply(self, x: Floats3, level: float, keep: bool, outputs: Floats3, first: int, last: int) -> None:
         """From `x` (seeds, batch, features) to the head's `outputs` (seeds, outputs, batch)."""
         _, batch, features = x.shape
         rows = (last - first) * -(-batch // PANEL) * self._height
         if keep and len(self._kept) < rows:
             self._make_room(rows)
         layers, leak, top, head = self._layers, np.float32(self.leak), 0, self._layers[-1, _Y]
+        self._level, looks_up = level, self._one_hot > 0
         for seed in range(first, last):
             weights = at(self.weights, seed * self.weights.shape[1])
             for start in range(0, batch, PANEL):
@@ -96,11 +110,15 @@ class CompiledLayers(Struct):
                 if batch == 1 and not keep:
                     panel = self._single
                     copy(source, at(panel, 0), features)
-                    _forward(layers, weights, leak, panel, _SINGLE)
+                    if looks_up:
+                        self._look_up(panel, count, seed)
+                    _forward(layers, weights, leak, looks_up, panel, _SINGLE)
                 else:
                     panel = self._kept[top:] if keep else self._panel
                     transpose(source, features, count, features, at(panel, 0), _whole(PANEL))
-                    _forward(layers, weights, leak, panel, _PANEL)
+                    if looks_up:
+                        self._look_up(panel, count, seed)
+                    _forward(layers, weights, leak, looks_up, panel, _PANEL)
                     top += self._height
                 for j in range(outputs.shape[1]):
                     copy(_row(panel, head + j), at(outputs, (seed * outputs.shape[1] + j) * batch + start), count)
@@ -133,7 +151,9 @@ class CompiledLayers(Struct):
                         _norm_gradient(g, kept, y, standard, width, at(weights, norm))
                         self._sum_states(standard, width, count, seed, norm, adding)
                     self._sum_states(y, width, count, seed, bias, adding)
-                    if hidden:
+                    if self._one_hot and not i:
+                        self._look_up_gradient(kept, count, seed, adding)
+                    elif hidden:
                         multiply(_row(kept, x), panel, one, turned, down, matrix, width, inputs, count, width, adding)
                     else:  # the head's weight is transposed
                         transpose(_row(kept, x), panel, inputs, count, turned, down)
@@ -153,6 +173,36 @@ class CompiledLayers(Struct):
         out = at(self.gradients, seed * self.gradients.shape[1] + place)
         transpose(_row(self._panel, row), _whole(PANEL), width, count, turned, down)
         multiply(at(self._ones, 0), one, one, turned, down, out, width, one, count, width, adding)
+
+    @compiled
+    def _look_up(self, panel: Floats2, count: int, seed: int) -> None:
+        """The first layer's product, for a panel whose first rows hold the places of ones."""
+        turned, down, one = at(self._turned, 0), self._turned.shape[1], _whole(1)
+        weight, _, _, inputs, width, _, y, _ = _unpack(self._layers, _whole(0))
+        matrix = at(self.weights, seed * self.weights.shape[1] + weight)
+        across, along = (width, one) if len(self._layers) > 1 else (one, inputs)  # the head's weight is transposed
+        for state in range(count):
+            out = at(turned, state * down) if panel.shape[1] > 1 else _row(panel, y)
+            clear(out, width)
+            for j in range(inputs // self._classes * self._one_hot):
+                place = j // self._one_hot * self._classes + int(panel[j, state])
+                _add_scaled(at(matrix, place * across), along, np.float32(self._level), out, one, width)
+        if panel.shape[1] > 1:
+            transpose(turned, down, count, width, _row(panel, y), _whole(PANEL))
+
+    @compiled
+    def _look_up_gradient(self, kept: Floats2, count: int, seed: int, adding: bool) -> None:
+        """Of the first weight, from that of the layer's outputs in `_turned`."""
+        turned, down, one = at(self._turned, 0), self._turned.shape[1], _whole(1)
+        weight, _, _, inputs, width, _, _, _ = _unpack(self._layers, _whole(0))
+        matrix = at(self.gradients, seed * self.gradients.shape[1] + weight)
+        across, along = (width, one) if len(self._layers) > 1 else (one, inputs)
+        if not adding:
+            clear(matrix, inputs * width)
+        for state in range(count):
+            for j in range(inputs // self._classes * self._one_hot):
+                target = at(matrix, (j // self._one_hot * self._classes + int(kept[j, state])) * across)
+                _add_scaled(at(turned, state * down), one, np.float32(self._level), target, along, width)
 
 
 _whole = np.int64  # numba would compile a function again for each literal that it is given
@@ -180,12 +230,26 @@ def _apply_weights(
 
 
 @inner
-def _forward(layers: np.ndarray, weights: Pointer, leak: np.float32, panel: np.ndarray, lanes: Lanes) -> None:
+def _add_scaled(source: Pointer, step: int, scale: np.float32, target: Pointer, target_step: int, count: int) -> None:
+    if step == target_step == 1:  # this loop runs in vectors
+        for i in range(count):
+            target[i] += scale * source[i]
+    else:
+        for i in range(count):
+            target[i * target_step] += scale * source[i * step]
+
+
+@inner
+def _forward(
+    layers: np.ndarray, weights: Pointer, leak: np.float32, looked_up: bool, panel: np.ndarray, lanes: Lanes
+) -> None:
     one = _whole(1)
     for i in range(len(layers)):
         weight, bias, norm, inputs, width, x, y, standard = _unpack(layers, i)
         hidden, matrix, biases = i < len(layers) - 1, at(weights, weight), at(weights, bias)
-        if hidden and len(lanes) == 1:  # one state would leave a register empty, so the outputs lie along it
+        if looked_up and not i:
+            pass
+        elif hidden and len(lanes) == 1:  # one state would leave a register empty, so the outputs lie along it
             multiply(
                 _row(panel, x), one, one, matrix, width, _row(panel, y), width, one, inputs, width, np.bool_(False)
             )

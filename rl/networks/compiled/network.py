@@ -9,7 +9,7 @@ from torch import Tensor
 from qsweep.rl.native.pointers import at, copy
 from qsweep.rl.native.structs import Bytes3, Floats3, MaybeNone, Struct, callback, compiled
 from qsweep.rl.networks.architecture import Architecture
-from qsweep.rl.networks.compiled.dense import CompiledLayers, fits_cache
+from qsweep.rl.networks.compiled.dense import CompiledLayers, fits_cache, input_size
 from qsweep.rl.networks.compiled.sparse import SparseConvolutions
 from qsweep.rl.networks.compiled.stem import Mode, Stem, Vectors
 from qsweep.rl.networks.compiled.wide import WideLayers
@@ -28,14 +28,15 @@ def is_small_mlp(architecture: Architecture) -> bool:
 class Inputs(Struct):
     """A batch of states as any network of the architecture takes them, and room for that network's results."""
 
-    vectors: Floats3  # (seeds, batch, features), for a small MLP
+    vectors: Floats3  # (seeds, batch, features), for a small MLP; of one-hot codes, the places of the ones
+    level: float  # what such a one is worth
     bytes: Bytes3  # of `vectors`
     read: Any  # what the stem of any other network read
     outputs: Floats3  # of the head, (seeds, outputs, batch)
     q: Floats3  # (seeds, actions, batch), for whoever needs a place for them
 
     def __init__(self, architecture: Architecture, seeds: int, batch: int) -> None:
-        self.vectors = np.zeros((seeds, batch, architecture.widths[0] * is_small_mlp(architecture)), np.float32)
+        self.vectors = np.zeros((seeds, batch, input_size(architecture) * is_small_mlp(architecture)), np.float32)
         self.bytes = self.vectors.view(np.uint8)
         self.outputs = np.zeros((seeds, architecture.widths[-1], batch), np.float32)
         self.q = np.zeros((seeds, architecture.actions, batch), np.float32)
@@ -66,6 +67,7 @@ class Network(Struct):
     def read(self, states: States, inputs: Inputs, first: int, last: int) -> None:
         if self.mlp:
             states.gather_into(inputs.bytes, first, last)
+            inputs.level = states.level
         else:
             self._read(states, inputs)
 
@@ -74,7 +76,7 @@ class Network(Struct):
         """A dueling head has one output more than `q` has actions. It adds that to the others less their mean."""
         outputs, (_, actions, batch) = inputs.outputs, q.shape
         if self.mlp:
-            self.mlp.apply(inputs.vectors, mode == Mode.LEARN, outputs, first, last)
+            self.mlp.apply(inputs.vectors, inputs.level, mode == Mode.LEARN, outputs, first, last)
         else:
             self._forward(inputs, mode)
         for seed in range(first, last):

@@ -74,7 +74,8 @@ def test_a_state_is_what_gymnasium_flattens(scripted, space):
         flat = spaces.flatten(space, env.shown).astype(np.float32)
         np.testing.assert_array_equal(games.observations[0], flat)
         np.testing.assert_array_equal(saved_translation(games).observation(env.shown), flat)
-    assert (games.info.one_hot, games.info.image) == (isinstance(space, spaces.Discrete), None)
+    codes = {spaces.Discrete: 1, spaces.MultiDiscrete: 4}.get(type(space), 0)
+    assert (games.info.one_hot, games.info.image) == (codes, None)
 
 
 def test_text_is_left_out_unless_the_recipe_is_paper(scripted):
