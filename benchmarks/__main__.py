@@ -44,6 +44,18 @@ def jax(
 
 
 @app.command()
+def python_games(games: Annotated[list[str] | None, typer.Argument(help="Ids of games.")] = None) -> None:
+    """What the learner adds to a Python game's own step and to the network's arithmetic.
+
+    The default games need `pip install box2d minatar`.
+    """
+    pin(1)
+    from benchmarks.python_games import added
+
+    added(games or [])
+
+
+@app.command()
 def survey(rows: Rows = None, seconds: Seconds = 1.0) -> None:
     """Every model on every game, the settings that cost time, and the PCA fit."""
     pin(1)

@@ -17,15 +17,13 @@ class SharedGames(Struct):
     def __init__(self, games: Games) -> None:
         self.masks, self.rewards, self.scores = games.masks, games.rewards, games.scores
         self.terminal, self.over, self.steps = games.terminal, games.over, games.steps
-        self._games = games
+        vars(self).update(step=games.step, reset=games.reset)  # which spares each of them a call
 
     @callback
-    def step(self, actions: Ints1) -> None:
-        self._games.step(actions)
+    def step(self, actions: Ints1) -> None: ...
 
     @callback
-    def reset(self, i: int) -> None:
-        self._games.reset(i)
+    def reset(self, i: int) -> None: ...
 
 
 def shared(games: Games) -> SharedGames:

@@ -85,6 +85,14 @@ class Translation:
 
         return writers[0] if len(writers) == 1 else write_all
 
+    def mask_bytes(self, mask: Any) -> bytes:
+        """`mask` as bytes. The usual mask is that already."""
+        if type(mask) is np.ndarray and mask.itemsize == 1 and len(self._counts) == 1:
+            flags = mask.tobytes()
+            if len(flags) == self.actions and not flags.strip(b"\0\1"):
+                return flags
+        return self.mask(mask).tobytes()
+
     def mask(self, mask: Any) -> np.ndarray:
         """(actions,) bool, from a flag for each action, or for each choice of each entry of a composite action."""
         composite = len(self._counts) > 1
@@ -150,11 +158,21 @@ def _one_hot_writer(part: Description, out: np.ndarray) -> Writer:
                 raise ValueError(f"{part_name(part['path'])} holds {number}, and {declared}. Make them agree")
             out[int(number) - start + offset] = 1
 
-    return write
+    # A memoryview is written several times as fast as an array.
+    view, zeros, first, size = out.data, np.zeros_like(out).data, starts[0], counts[0]
+
+    def write_single(value: Any) -> None:
+        if isinstance(value, _WHOLE) and 0 <= (place := int(value) - first) < size:
+            view[:] = zeros
+            view[place] = 1
+        else:
+            write(value)
+
+    return write_single if single and out.ndim == 1 else write
 
 
 def _image_writer(image: Description, out: np.ndarray) -> Writer:
-    shape, scale = tuple(image["shape"]), out.dtype.type(image["scale"])
+    shape, scale, scales = tuple(image["shape"]), np.array(image["scale"], out.dtype), image["scale"] != 1
     if image["channels_last"]:
         target = np.moveaxis(out.reshape(*shape[:-3], shape[-1], *shape[-3:-1]), -3, -1)
     else:
@@ -162,7 +180,7 @@ def _image_writer(image: Description, out: np.ndarray) -> Writer:
 
     def write(value: Any) -> None:
         target[...] = value if getattr(value, "shape", None) == shape else _shaped(image, value)
-        if scale != 1:
-            np.multiply(out, scale, out=out)
+        if scales:
+            np.multiply(out, scale, out)
 
     return write

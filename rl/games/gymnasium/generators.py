@@ -1,5 +1,7 @@
 """Many games draw on the global generators of numpy and `random`. Each copy of a game is given its own."""
 
+import _random
+import ctypes
 import random
 from collections.abc import Iterator
 from types import BuiltinMethodType, FunctionType, MethodType
@@ -10,17 +12,23 @@ import numpy as np
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 
+_RANDOM: Any = random.random.__self__  # type: ignore[attr-defined]
+# The state of `random`, where CPython keeps it: after the object's header. Copying it takes a hundredth of the time
+# of `getstate` and `setstate`.
+_SIZE = _random.Random.__basicsize__ - object.__basicsize__
+_STATE = memoryview((ctypes.c_ubyte * _SIZE).from_address(id(_RANDOM) + object.__basicsize__)).cast("B")
+
+
 class GlobalGenerators:
     """Inside `with`, the global generators are this copy's own. Afterwards they are the caller's again.
 
-    Exchanging numpy's is nearly free, so it is always done. Exchanging that of `random` takes 50 times as long, so
-    it is done only if `uses_random`.
+    That of `random` is exchanged only if `uses_random`, since it is slow to seed for each episode.
     """
 
     def __init__(self, uses_random: bool) -> None:
         self.uses_random = uses_random
-        self._numpy = np.random.MT19937(0)
-        self._random: Any = random.Random(0).getstate()
+        self._numpy: np.random.BitGenerator = np.random.MT19937(0)
+        self._random = _STATE.tobytes(), _RANDOM.gauss_next
 
     def seed(self, seed: int) -> None:
         """Call it inside `with`."""
@@ -28,18 +36,14 @@ class GlobalGenerators:
         if self.uses_random:
             random.seed(seed)
 
-    def __enter__(self) -> None:
-        self._outer_numpy = get_bit_generator()
-        set_bit_generator(self._numpy)
+    def _exchange(self, kind: object = None, error: object = None, traceback: object = None) -> None:
+        numpy, self._numpy = self._numpy, get_bit_generator()
+        set_bit_generator(numpy)
         if self.uses_random:
-            self._outer_random = random.getstate()
-            random.setstate(self._random)
+            state, self._random = self._random, (_STATE.tobytes(), _RANDOM.gauss_next)
+            _STATE[:], _RANDOM.gauss_next = state
 
-    def __exit__(self, *_: object) -> None:
-        set_bit_generator(self._outer_numpy)
-        if self.uses_random:
-            self._random = random.getstate()
-            random.setstate(self._outer_random)
+    __enter__ = __exit__ = _exchange
 
 
 def imports_random(env: gymnasium.Env) -> bool:
