@@ -48,7 +48,7 @@ class Observer(Struct):
     _previous: Bytes2 | MaybeNone  # and of those before them, if the encoder subtracts
     _rows: Bytes2  # and of their form in replay
     _codes: Floats2  # the same, if compiled code writes it
-    _one_hot: Floats2 | None  # `observations`, if they are one-hot codes
+    _one_hot: Floats2 | MaybeNone  # `observations`, if they are one-hot codes
     _projector: Projector | None
     _encodes: bool
     _scaled: States

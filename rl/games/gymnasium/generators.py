@@ -11,7 +11,6 @@ import gymnasium
 import numpy as np
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
-
 _RANDOM: Any = random.random.__self__  # type: ignore[attr-defined]
 # The state of `random`, where CPython keeps it: after the object's header. Copying it takes a hundredth of the time
 # of `getstate` and `setstate`.
