@@ -122,7 +122,7 @@ def trials(folder: Path, count: int = 2000, parts: int = 4) -> None:
         )
 
 
-def workers(folder: Path, count: int = 16) -> None:
+def workers(folder: Path, count: int = 16, out: str | None = None, results: int = 300) -> None:
     (folder / "idle.py").write_text(IDLE_GAME)
     (folder / "spec.yaml").write_text(
         "base: {recipe: paper, env: 'idle:Idle-v0', model: DQN, observation: state, layers: [4]}"
@@ -141,8 +141,8 @@ def workers(folder: Path, count: int = 16) -> None:
     with environment(RAY_AUTH_TOKEN=None, RAY_AUTH_TOKEN_PATH=str(folder / "token")):
         node = Node(NodeOptions(private_folder(), cpus=count, memory=count * 2**30))
         try:
-            with sampled(lambda samples: len(steady(samples)) > 300) as samples:
-                run_sweep(spec, folder / "sweep", node.ready()["address"], quiet=True)
+            with sampled(lambda samples: len(steady(samples)) > results) as samples:
+                run_sweep(spec, out or folder / "sweep", node.ready()["address"], quiet=True)
         finally:
             node.stop()
     first, *rest = steady(samples)

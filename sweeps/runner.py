@@ -107,7 +107,7 @@ def _run(sweep: Prepared, engine: Engine, quiet: bool) -> SweepExit:
         # Another driver may have been here since the sweep was prepared.
         chosen = destination.check(spec, directory, sweep.same_code, sweep.user.snapshot)
         chosen.migrate()
-        recorder = Recorder(storage, lock.guard)
+        recorder = Recorder(storage)
         try:
             queue = JobQueue(spec, chosen.code, directory, recorder)
             chosen.write_manifest(queue.planned)

@@ -6,10 +6,12 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 from urllib.parse import parse_qsl
 
+import pyarrow
 from pyarrow import fs
 
 from qsweep.sweeps.store.storage import Content, Storage, StorageError
@@ -20,6 +22,10 @@ OUTAGE_SECONDS = 180.0
 """How long a server that has answered before is waited for."""
 _FIRST_CONTACT_SECONDS = 5.0
 _READERS = 16
+_CONNECTIONS = 64
+_ONE_REQUEST_BYTES = 8 << 20  # pyarrow sends an object of 10 MiB or more in parts
+_BUFFER_BYTES = 80 << 20  # of an upload, waiting in memory
+_PART_RETRIES = 10  # over about 25 s
 _OPTIONS = ("endpoint_override", "region", "scheme")
 
 
@@ -29,6 +35,7 @@ class Bucket(Storage):
     remote = True
 
     def __init__(self, uri: str, patient: bool = False) -> None:
+        super().__init__()
         root, _, query = uri[len("s3://") :].partition("?")
         self._root = root.strip("/")
         self._options = dict(parse_qsl(query))
@@ -44,6 +51,15 @@ class Bucket(Storage):
 
     @cached_property
     def _client(self) -> fs.S3FileSystem:
+        """It tries each request once, so that `_ask` decides when to try again."""
+        return self._connect(retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=1), background_writes=False)
+
+    @cached_property
+    def _uploader(self) -> fs.S3FileSystem:
+        """It sends a failed part again. Only with background writes does pyarrow refuse to complete without a part."""
+        return self._connect(retry_strategy=fs.AwsDefaultS3RetryStrategy(_PART_RETRIES), background_writes=True)
+
+    def _connect(self, **behaviour: Any) -> fs.S3FileSystem:
         env = os.environ
         options = {
             "endpoint_override": env.get("AWS_ENDPOINT_URL_S3") or env.get("AWS_ENDPOINT_URL"),
@@ -54,25 +70,34 @@ class Bucket(Storage):
             env.setdefault("AWS_EC2_METADATA_DISABLED", "true")
             options["region"] = options["region"] or "us-east-1"
         options["region"] = options["region"] or fs.resolve_s3_region(self._root.split("/")[0])
+        # A client keeps as many connections as pyarrow may have threads for I/O, and at least 25.
+        pyarrow.set_io_thread_count(max(_CONNECTIONS, pyarrow.io_thread_count()))
         return fs.S3FileSystem(
             **options,
+            **behaviour,
             connect_timeout=5,
             request_timeout=15,
-            retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=1),
             allow_delayed_open=True,  # a small file is then one request
-            background_writes=False,  # or a large checkpoint queues up in memory
         )
 
-    def _ask(self, request: Callable[[str], T], name: str) -> T:
-        started, pause = time.monotonic(), 0.1
+    def _ask(self, request: Callable[[str], T], name: str, changes: bool = False) -> T:
+        """Try until the server has been failing for longer than our patience."""
+        first_failure, pause = None, 0.05
         while True:
+            if changes:
+                self.guard()  # each time, since another driver may have taken over during an outage
             try:
                 answer = request(f"{self._root}/{name}".rstrip("/"))
             except FileNotFoundError:
                 self.patience = OUTAGE_SECONDS
                 raise
-            except (OSError, RuntimeError) as error:  # torch wraps a failed write in a RuntimeError
-                if time.monotonic() - started + pause > self.patience:
+            except OSError as error:
+                first_failure = first_failure or time.monotonic()
+                # A server that denies access is not away.
+                patience = (
+                    min(self.patience, _FIRST_CONTACT_SECONDS) if "ACCESS_DENIED" in str(error) else self.patience
+                )
+                if time.monotonic() - first_failure + pause > patience:
                     self.patience = 0  # so that the requests queued behind this one do not each wait in turn
                     raise StorageError(f"cannot use {self.location}: {error}") from error
                 time.sleep(pause)
@@ -106,9 +131,24 @@ class Bucket(Storage):
     def write(self, name: str, content: Content, durable: bool = True) -> None:
         def put(path: str) -> None:
             with self._client.open_output_stream(path, compression=None) as file:
-                file.write(content) if isinstance(content, bytes) else content(file)
+                file.write(content)
 
-        self._ask(put, name)
+        def upload(path: str) -> None:
+            parts = _Parts(file := self._uploader.open_output_stream(path, compression=None))
+            try:
+                parts.write(content) if isinstance(content, bytes) else content(parts)  # type: ignore[arg-type]
+            except BaseException:
+                # pyarrow cannot call off an upload. Closing fails if a part did, and otherwise stores what it has.
+                with suppress(OSError):
+                    file.close()
+                    self._uploader.delete_file(path)
+                if parts.error:
+                    raise parts.error from None  # torch wraps it in a RuntimeError
+                raise
+            file.close()
+
+        is_small = isinstance(content, bytes) and len(content) <= _ONE_REQUEST_BYTES
+        self._ask(put if is_small else upload, name, changes=True)
 
     def grow(self, name: str, content: bytes | bytearray, stored: int, durable: bool = False) -> None:
         if len(content) > stored or not stored:
@@ -125,14 +165,39 @@ class Bucket(Storage):
         return {entry.path[len(self._root) + 1 :]: entry.size for entry in entries if entry.is_file}
 
     def delete(self, name: str) -> None:
-        try:
-            self._ask(lambda path: self._client.delete_file(path), name)
-        except FileNotFoundError:
-            return
+        with suppress(FileNotFoundError):
+            self._ask(lambda path: self._client.delete_file(path), name, changes=True)
 
     def delete_folder(self, folder: str) -> None:
-        if self.names(folder):
-            self._ask(lambda path: self._client.delete_dir(path), folder)
+        with suppress(FileNotFoundError):  # as when an attempt succeeded and its answer was lost
+            if self.names(folder):
+                self._ask(lambda path: self._client.delete_dir(path), folder, changes=True)
+
+
+class _Parts(io.RawIOBase):
+    """An upload that holds only a few parts in memory."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.error: OSError | None = None
+        self._file, self._unsent = file, 0
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: bytes | memoryview) -> int:  # type: ignore[override]
+        view = memoryview(data)
+        view = view.cast("B") if view.nbytes else memoryview(b"")
+        try:
+            for start in range(0, len(view), _ONE_REQUEST_BYTES):
+                # A copy, because pyarrow reads it later, and the caller may reuse its memory.
+                self._unsent += self._file.write(bytes(view[start : start + _ONE_REQUEST_BYTES]))
+                if self._unsent >= _BUFFER_BYTES:
+                    self._file.flush()
+                    self._unsent = 0
+        except OSError as error:
+            self.error = error
+            raise
+        return len(view)
 
 
 class _Ranges(io.RawIOBase):
@@ -151,6 +216,10 @@ class _Ranges(io.RawIOBase):
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         self._position = offset + (0, self._position, self._file.size())[whence]
         return self._position
+
+    def readall(self) -> bytes:
+        """The inherited one would make a request for every 8 KB."""
+        return b"".join(iter(lambda: self.read(min(64 << 20, max(0, self._file.size() - self._position))), b""))
 
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         count = min(len(buffer), 64 << 20, self._file.size() - self._position)

@@ -1,134 +1,209 @@
-"""One driver for each sweep directory. A folder has the kernel's lock; a bucket has a lease that is renewed."""
+"""One driver for each sweep directory.
+
+`sweep.lock` names the driver that holds the directory, and is written only when a driver takes it. That driver keeps
+rewriting a heartbeat file of its own, and each time reads `sweep.lock` to see that it is still named there. So a driver
+that stalls and wakes has no file of its successor's to overwrite. This needs neither `flock` nor a conditional write,
+only that a file which has been written can be listed and read from every machine.
+
+Where `flock` works, it spares the wait for a heartbeat: it shows at once whether a driver on this machine lives.
+"""
 
 import fcntl
 import json
 import os
+import random
+import re
 import secrets
 import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from qsweep.sweeps.store.locations import open_storage
 from qsweep.sweeps.store.storage import Storage, StorageError
 
 LOCK = "sweep.lock"
 RENEW_SECONDS = 2.0
-LAPSE_SECONDS = 15.0
+LAPSE_SECONDS = 30.0
+"""A heartbeat that stays unchanged for this long is that of a driver which has gone."""
+_HEARTBEAT = re.compile(re.escape(LOCK) + r"\.[0-9a-f]{16}")
 
 
 class Lock(NamedTuple):
     token: str
-    guard: Callable[[], None]  # raises StorageError if another driver has taken over
-
-
-def _holder(content: bytes | None) -> dict[str, Any]:
-    with suppress(ValueError, TypeError):
-        return dict(json.loads(content or b"{}"))
-    return {}
-
-
-def _claim(token: str) -> bytes:
-    return json.dumps({"host": socket.gethostname(), "pid": os.getpid(), "token": token, "time": time.time()}).encode()
-
-
-def _refusal(storage: Storage) -> StorageError:
-    holder = _holder(storage.find(LOCK))
-    who = f" (process {holder.get('pid')!r} on {holder.get('host')!r})" if holder else ""
-    return StorageError(f"another driver is running the sweep in {storage.location}{who}. Wait for it, or stop it")
 
 
 @contextmanager
 def locked(storage: Storage, note: Callable[[str], None]) -> Iterator[Lock]:
-    with (_lease if storage.remote else _flock)(storage, secrets.token_hex(8), note) as lock:
-        yield lock
+    """Hold the directory for the block. If another driver takes it over, writes through `storage` raise."""
+    with ExitStack() as stack:
+        lease = _Lease(open_storage(storage.location, patient=True))
+        stack.callback(lease.release)
+        lease.acquire(None if storage.remote else _flock_folder(storage, stack), note)
+        stack.callback(setattr, storage, "guard", storage.guard)
+        storage.guard = lease.guard
+        yield Lock(lease.token)
 
 
 def is_live(storage: Storage) -> bool:
     """Whether a driver holds the directory. Changes nothing."""
-    if storage.remote:
-        renewed = _holder(storage.find(LOCK)).get("time")
-        return isinstance(renewed, float) and time.time() - renewed < 2 * LAPSE_SECONDS
-    with suppress(FileNotFoundError), Path(storage.location, LOCK).open("rb") as file:
-        return not _try_flock(file.fileno(), fcntl.LOCK_SH)
-    return False
+    holder = _record(storage.find(LOCK))
+    if not storage.remote:
+        # Without the file there is no holder, and without `flock` the heartbeat decides.
+        with suppress(OSError), Path(storage.location, LOCK).open("rb") as file:
+            if not _try_flock(file, fcntl.LOCK_SH):
+                return True
+            if holder.get("host") == socket.gethostname():
+                return False
+    if not _HEARTBEAT.fullmatch(heartbeat := _heartbeat(holder.get("token"))):
+        return False
+    renewed = _record(storage.find(heartbeat)).get("time")
+    return isinstance(renewed, float) and time.time() - renewed < LAPSE_SECONDS
 
 
 def probe(location: str, token: str) -> None:
     """On a node: raise unless it sees the directory that this driver holds, and can write there."""
     storage = open_storage(location)
-    if _holder(storage.find(LOCK)).get("token") != token:
+    if _record(storage.find(LOCK)).get("token") != token:
         raise StorageError(f"{location} is not shared with the driver")
     storage.write(name := f".probe-{secrets.token_hex(4)}.tmp", b"")
     storage.delete(name)
 
 
-def _try_flock(descriptor: int, kind: int) -> bool:
+class _Lease:
+    def __init__(self, storage: Storage) -> None:
+        self.token = secrets.token_hex(8)
+        self._storage = storage
+        self._renewed = 0.0  # by the wall clock, which goes on while a laptop sleeps
+        self._lost: StorageError | None = None
+        self._turn, self._ended = threading.Lock(), threading.Event()
+        self._renewer = threading.Thread(target=self._keep_renewing, name="lease", daemon=True)
+
+    def acquire(self, dead: str | None, note: Callable[[str], None]) -> None:
+        """`dead` is the heartbeat of a driver that is known to have ended."""
+        while True:
+            lapsed = self._others()
+            if lapsed.keys() - {dead}:
+                note(f"another driver has held this sweep; waiting up to {LAPSE_SECONDS:.0f} s for a sign of life")
+                lapsed = self._await_lapse(lapsed)
+            # Each driver writes before it looks, so of two that overlap, at least one sees the other.
+            started = time.monotonic()
+            self._beat()
+            if self._others() == lapsed:
+                self._write(LOCK, {"host": socket.gethostname(), "pid": os.getpid(), "token": self.token})
+                if self._others() == lapsed:
+                    break
+            self._storage.delete(_heartbeat(self.token))
+            time.sleep(random.SystemRandom().uniform(0, 8 * (time.monotonic() - started)))  # to fall out of step
+        for name in lapsed:
+            self._storage.delete(name)
+        self._renewer.start()
+
+    def guard(self) -> None:
+        """Return when the lease has 20 s or more to run, which outlasts a request to S3. Raise if it is lost."""
+        while not self._is_fresh():
+            with self._turn:
+                if not self._is_fresh():
+                    self._renew()
+
+    def release(self) -> None:
+        self._ended.set()
+        if self._renewer.is_alive():
+            self._renewer.join(RENEW_SECONDS)
+        if not self._renewer.is_alive():  # or else the storage is away, and the lease will lapse
+            with suppress(OSError):
+                self._storage.delete(_heartbeat(self.token))
+
+    def _await_lapse(self, seen: dict[str, bytes]) -> dict[str, bytes]:
+        """Clocks differ between machines, so a heartbeat has lapsed when it is seen not to change."""
+        deadline = time.monotonic() + LAPSE_SECONDS
+        while seen and time.monotonic() < deadline:
+            time.sleep(RENEW_SECONDS / 2)
+            now = self._others()
+            if any(seen.get(name, content) != content for name, content in now.items()):
+                raise _refusal(self._storage)
+            if now.keys() - seen.keys():
+                deadline = time.monotonic() + LAPSE_SECONDS
+            seen = now
+        return seen
+
+    def _others(self) -> dict[str, bytes]:
+        names = set(filter(_HEARTBEAT.fullmatch, self._storage.names())) - {_heartbeat(self.token)}
+        return {name: content for name in names if (content := self._storage.find(name)) is not None}
+
+    def _is_fresh(self) -> bool:
+        return not self._lost and 0 <= time.time() - self._renewed < LAPSE_SECONDS / 3
+
+    def _renew(self) -> None:
+        if not self._lost:
+            started = time.time()
+            self._beat()
+            holder = _record(self._storage.find(LOCK))
+            if holder.get("token") == self.token:
+                self._renewed = started
+                return
+            cause = f"another driver{_who(holder)} has taken it over" if holder else f"its {LOCK} is gone"
+            self._lost = StorageError(f"this driver no longer holds {self._storage.location}: {cause}")
+        raise self._lost
+
+    def _keep_renewing(self) -> None:
+        while not self._ended.wait(RENEW_SECONDS):
+            with suppress(OSError), self._turn:  # the guard meets the same error, where it can be reported
+                self._renew()
+
+    def _beat(self) -> None:
+        self._write(_heartbeat(self.token), {"time": time.time()}, durable=False)
+
+    def _write(self, name: str, record: dict[str, Any], durable: bool = True) -> None:
+        # In place, since `flock` would stay with a file that is replaced. NFS sends a file to its server as it closes.
+        self._storage.grow(name, json.dumps(record).encode(), 0, durable)
+
+
+def _flock_folder(storage: Storage, stack: ExitStack) -> str | None:
+    """Raise if `flock` shows a driver. Returns the heartbeat of a driver that it shows to have ended."""
     try:
-        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+        Path(storage.location).mkdir(parents=True, exist_ok=True)
+        file = stack.enter_context(Path(storage.location, LOCK).open("ab"))  # noqa: SIM115
+    except OSError as error:
+        raise StorageError(f"cannot write in {storage.location}: {error.strerror}") from error
+    try:
+        if not (free := _try_flock(file, fcntl.LOCK_EX)):
+            time.sleep(0.5)  # `qsweep status` holds it for an instant
+            free = _try_flock(file, fcntl.LOCK_EX)
+    except OSError:  # Lustre may have no `flock`, and NFS no lock server
+        return None
+    if not free:
+        raise _refusal(storage)
+    # On a network file system, a free lock may say nothing of other machines.
+    holder = _record(storage.find(LOCK))
+    return _heartbeat(holder.get("token")) if holder.get("host") == socket.gethostname() else None
+
+
+def _try_flock(file: BinaryIO, kind: int) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True
 
 
-@contextmanager
-def _flock(storage: Storage, token: str, note: Callable[[str], None]) -> Iterator[Lock]:
-    Path(storage.location).mkdir(parents=True, exist_ok=True)
-    with Path(storage.location, LOCK).open("ab", buffering=0) as file:
-        if not _try_flock(file.fileno(), fcntl.LOCK_EX):
-            time.sleep(0.5)  # `qsweep status` holds it for an instant
-            if not _try_flock(file.fileno(), fcntl.LOCK_EX):
-                raise _refusal(storage)
-        try:
-            file.truncate(0)
-            file.write(_claim(token))
-        except OSError as error:
-            raise StorageError(f"cannot write in {storage.location}: {error.strerror}") from error
-        yield Lock(token, lambda: None)
-        file.truncate(0)
+def _heartbeat(token: object) -> str:
+    return f"{LOCK}.{token}"
 
 
-@contextmanager
-def _lease(storage: Storage, token: str, note: Callable[[str], None]) -> Iterator[Lock]:
-    # Clocks differ between machines, so a lease has lapsed when it is seen not to change.
-    if seen := storage.find(LOCK):
-        note(f"another driver has held this sweep; waiting up to {LAPSE_SECONDS:.0f} s for a sign of life")
-        for _ in range(round(2 * LAPSE_SECONDS / RENEW_SECONDS)):
-            time.sleep(RENEW_SECONDS / 2)
-            if (now := storage.find(LOCK)) is None:
-                break
-            if now != seen:
-                raise _refusal(storage)
-    storage.write(LOCK, _claim(token))
-    time.sleep(RENEW_SECONDS / 4)  # of two drivers that start together, the later writer wins
-    renewed, turn, ended = -LAPSE_SECONDS, threading.Lock(), threading.Event()
+def _record(content: bytes | None) -> dict[str, Any]:
+    with suppress(ValueError, TypeError, RecursionError):
+        return dict(json.loads(content or b"{}"))
+    return {}
 
-    def renew(age: float) -> None:
-        nonlocal renewed
-        if time.time() - renewed < age:
-            return
-        with turn:
-            started = time.time()
-            if _holder(storage.find(LOCK)).get("token") != token:
-                raise _refusal(storage)
-            storage.write(LOCK, _claim(token))
-            renewed = started
 
-    def keep() -> None:
-        with suppress(OSError):  # the guard meets the same error, where it can be reported
-            while not ended.wait(RENEW_SECONDS):
-                renew(0)
+def _who(holder: dict[str, Any]) -> str:
+    return f" (process {holder.get('pid')!r} on {holder.get('host')!r})" if holder else ""
 
-    renew(0)
-    (keeper := threading.Thread(target=keep, name="lease", daemon=True)).start()
-    try:
-        yield Lock(token, lambda: renew(LAPSE_SECONDS / 2))
-    finally:
-        ended.set()
-        keeper.join(RENEW_SECONDS)
-        with suppress(OSError):
-            if not keeper.is_alive() and _holder(storage.find(LOCK)).get("token") == token:
-                storage.delete(LOCK)
+
+def _refusal(storage: Storage) -> StorageError:
+    who = _who(_record(storage.find(LOCK)))
+    return StorageError(f"another driver is running the sweep in {storage.location}{who}. Wait for it, or stop it")

@@ -6,7 +6,7 @@ It runs on the driver, so a worker that was cut off and comes back has no way to
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from qsweep.sweeps.store.directory import run_folder, trial_folder
@@ -15,8 +15,12 @@ from qsweep.sweeps.store.records import RunRecord, to_json
 from qsweep.sweeps.store.storage import Storage
 
 _LANES = 8
-_BACKLOG = 256
-_REMOTE_SECONDS = 10.0  # between uploads of a running job's logs, since each sends them whole
+_REMOTE_LANES = 64  # a lane sends one request at a time
+_BACKLOG = 1024
+_REMOTE_SECONDS = 10.0  # between uploads of a running job's records
+# S3 cannot append, so a log is sent whole, and only when it has grown by this factor. All its uploads together are then
+# at most 12 times its final size, however long the run.
+_REMOTE_GROWTH = 1.1
 
 Tails = dict[tuple[int, str], bytes]
 """What logs have gained, by seed and file name."""
@@ -30,19 +34,20 @@ class Attempt:
     board: str  # the trial's folder for TensorBoard
     stale: list[int]  # seeds for which an earlier attempt may have left logs
     events: str = field(default_factory=lambda: f"events.out.tfevents.{time.time():.6f}.qsweep")
+    tails: list[Tails] = field(default_factory=list)  # of reports that have not been queued for writing
     contents: dict[tuple[int, str], bytearray] = field(default_factory=dict)
     stored: dict[tuple[int, str], int] = field(default_factory=dict)
     due: float = 0.0
+    writing: Future[None] | None = None
 
 
 class Recorder:
     """Writes in the background, in order within each key. After a failed write, `error` is set and no more follow."""
 
-    def __init__(self, storage: Storage, guard: Callable[[], None]) -> None:
-        """`guard` raises OSError if this driver may no longer write."""
+    def __init__(self, storage: Storage) -> None:
         self.error: BaseException | None = None
-        self._storage, self._guard = storage, guard
-        self._lanes = [ThreadPoolExecutor(1, "recorder") for _ in range(_LANES)]
+        self._storage = storage
+        self._lanes = [ThreadPoolExecutor(1, "recorder") for _ in range(_REMOTE_LANES if storage.remote else _LANES)]
         self._room = threading.Semaphore(_BACKLOG)
 
     def write(self, key: str, name: str, content: bytes) -> None:
@@ -60,17 +65,23 @@ class Recorder:
 
     def take(self, attempt: Attempt, tails: Tails, runs: dict[int, RunRecord], rungs: bytes | None, last: bool) -> None:
         """Store a report. `rungs` is the trial's rungs.json, if it changed. `last` ends the attempt."""
-        self._queue(attempt.trial, lambda: self._take(attempt, tails, runs, rungs, last))
+        attempt.tails.append(tails)
+        can_wait = self._storage.remote and not (last or rungs)
+        # A later report covers this one, so a slow server delays the records, and not the driver.
+        if can_wait and attempt.writing and (time.monotonic() < attempt.due or not attempt.writing.done()):
+            return
+        gained, attempt.tails = attempt.tails, []
+        attempt.due = time.monotonic() + _REMOTE_SECONDS * any(gained)
+        attempt.writing = self._queue(attempt.trial, lambda: self._take(attempt, gained, runs, rungs, can_wait))
 
     def close(self) -> None:
         for lane in self._lanes:
             lane.shutdown()
 
-    def _queue(self, key: str, work: Callable[[], None]) -> None:
+    def _queue(self, key: str, work: Callable[[], None]) -> Future[None]:
         def guarded() -> None:
             try:
                 if not self.error:
-                    self._guard()
                     work()
             except BaseException as error:
                 self.error = error
@@ -78,24 +89,25 @@ class Recorder:
                 self._room.release()
 
         self._room.acquire()
-        self._lanes[hash(key) % _LANES].submit(guarded)
+        return self._lanes[hash(key) % len(self._lanes)].submit(guarded)
 
     def _take(
-        self, attempt: Attempt, tails: Tails, runs: dict[int, RunRecord], rungs: bytes | None, last: bool
+        self, attempt: Attempt, gained: list[Tails], runs: dict[int, RunRecord], rungs: bytes | None, can_wait: bool
     ) -> None:
-        """Logs, then rungs, then statuses: wherever a crash falls, no record claims more than the logs hold."""
-        if tails and not attempt.contents:
-            self._clear(attempt, tails)
-        for key, tail in tails.items():
-            attempt.contents.setdefault(key, bytearray()).extend(tail)
-        if self._storage.remote and not (last or rungs) and time.monotonic() < attempt.due:
-            return
-        attempt.due = time.monotonic() + _REMOTE_SECONDS
+        """Logs, then rungs, then statuses: wherever a crash falls, no rung or ended run lacks any of its logs."""
+        for tails in gained:
+            if tails and not attempt.contents:
+                self._clear(attempt, tails)
+            for key, tail in tails.items():
+                attempt.contents.setdefault(key, bytearray()).extend(tail)
         final = {seed for seed, record in runs.items() if record["status"] != "running"}
         for (seed, name), content in attempt.contents.items():
+            stored = attempt.stored.get((seed, name), 0)
+            if can_wait and seed not in final and len(content) < stored * _REMOTE_GROWTH:
+                continue
             board = f"{attempt.board}/seed-{seed}/{attempt.events}"
             path = board if name == EVENTS else f"{run_folder(attempt.trial, seed)}/{name}"
-            self._storage.grow(path, content, attempt.stored.get((seed, name), 0), durable=seed in final)
+            self._storage.grow(path, content, stored, durable=seed in final)
             attempt.stored[seed, name] = len(content)
         if rungs:
             self._storage.write(f"{trial_folder(attempt.trial)}/rungs.json", rungs)

@@ -22,6 +22,10 @@ class Storage(ABC):
     """The root as an absolute path or a URI, from which any machine can open it."""
     remote: bool
 
+    def __init__(self) -> None:
+        self.guard: Callable[[], None] = lambda: None
+        """Called just before each change. The lock sets one that raises if this driver may no longer write."""
+
     @abstractmethod
     def read(self, name: str) -> bytes:
         """Raises FileNotFoundError if there is no such file."""
@@ -32,7 +36,10 @@ class Storage(ABC):
 
     @abstractmethod
     def write(self, name: str, content: Content, durable: bool = True) -> None:
-        """A reader sees the old file or the whole new one. If `durable`, that holds after a power cut too."""
+        """A reader sees the old file or the whole new one. If `durable`, that holds after a power cut too.
+
+        On S3, a function that raises by itself leaves no file at all.
+        """
 
     @abstractmethod
     def grow(self, name: str, content: bytes | bytearray, stored: int, durable: bool = False) -> None:
@@ -73,6 +80,7 @@ class Folder(Storage):
     remote = False
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        super().__init__()
         self.location = str(Path(path).expanduser().resolve())
 
     # Reads go by strings: building a Path costs as much as reading a small file.
@@ -85,6 +93,7 @@ class Folder(Storage):
 
     def write(self, name: str, content: Content, durable: bool = True) -> None:
         path = Path(self.location, name)
+        self.guard()
         draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -93,17 +102,20 @@ class Folder(Storage):
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
+            self.guard()  # again, since a write to a network file system may have waited for long
             draft.replace(path)
         except BaseException as error:
             with suppress(OSError):
                 draft.unlink()
             # torch reports a failed write as a RuntimeError, raised while it handles the OSError.
-            if isinstance(cause := error if isinstance(error, OSError) else error.__context__, OSError):
+            cause = error if isinstance(error, OSError) else error.__context__
+            if isinstance(cause, OSError) and not isinstance(cause, StorageError):
                 raise _refusal(path, cause) from error
             raise
 
     def grow(self, name: str, content: bytes | bytearray, stored: int, durable: bool = False) -> None:
         path = Path(self.location, name)
+        self.guard()
         try:
             if not stored:
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -137,9 +149,11 @@ class Folder(Storage):
             return None
 
     def delete(self, name: str) -> None:
+        self.guard()
         Path(self.location, name).unlink(missing_ok=True)
 
     def delete_folder(self, folder: str) -> None:
+        self.guard()
         shutil.rmtree(Path(self.location, folder), ignore_errors=True)
 
 

@@ -50,7 +50,7 @@ class Driver:
     def __init__(self, spec, out, stride=50):
         self.chosen = chosen = destination.choose(spec, str(out))
         chosen.migrate()
-        self.recorder = Recorder(chosen.directory.storage, lambda: None)
+        self.recorder = Recorder(chosen.directory.storage)
         self.queue = JobQueue(chosen.spec, chosen.code, chosen.directory, self.recorder)
         chosen.write_manifest(self.queue.planned)
         self.queue.begin()
