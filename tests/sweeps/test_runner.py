@@ -3,8 +3,9 @@
 import ipaddress
 import json
 import re
-import shutil
 import signal
+import subprocess
+import sys
 import urllib.parse
 import urllib.request
 from pathlib import Path
@@ -15,6 +16,8 @@ import pytest
 from qsweep.sweeps.runner import run_in_process
 from qsweep.sweeps.status import describe_sweep
 from qsweep.sweeps.store.directory import Directory
+
+WATCH = [sys.executable, Path(__file__).with_name("watch_sockets.py")]
 
 FRAGILE = """
 import gymnasium
@@ -40,12 +43,22 @@ def is_loopback(text):
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
+def test_the_watcher_sees_each_way_to_name_an_address(tmp_path):
+    calls = """
+import socket
+own, link = (socket.socket(type=socket.SOCK_DGRAM) for _ in range(2))
+own.bind(("127.0.0.2", 0))
+link.sendto(b"", own.getsockname()), link.sendmsg([b""], [], 0, own.getsockname()), link.connect(own.getsockname())
+"""
+    subprocess.run([*WATCH, tmp_path / "trace", "sh", "-c", '"$0" -c "$1"; true', sys.executable, calls], check=True)
+    seen = [line.split()[:2] for line in (tmp_path / "trace").read_text().splitlines()]
+    assert seen == [[call, "127.0.0.2"] for call in ("bind", "sendto", "sendmsg", "connect")]
+
+
 def test_a_default_run_stays_on_loopback_repeats_exactly_and_keeps_others_out(tiny, tmp_path, qsweep, results):
     spec = tiny({"lr": [0.01, 0.001, 0.0001]}, {"observation": "pixels", "model": "DQN-PCA", "pca_states": 50})
     (tmp_path / "tiny.yaml").write_text(spec.model_dump_json())
-    trace = tmp_path / "trace"
-    strace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind,sendto,sendmsg", "-s", "0", "-o", str(trace)]
-    run = qsweep("run", "tiny.yaml", prefix=strace if shutil.which("strace") else ())
+    run = qsweep("run", "tiny.yaml", prefix=[*WATCH, trace := tmp_path / "trace"])
     out = tmp_path / "runs" / "tiny"
     run.until(lambda: "3 configurations" in run.stderr)
     with pytest.raises(OSError, match="another driver is running"):
@@ -59,10 +72,9 @@ def test_a_default_run_stays_on_loopback_repeats_exactly_and_keeps_others_out(ti
     driver = json.loads((out / "sweep.lock").read_text())["pid"]
     assert "libtorch" not in Path(f"/proc/{driver}/maps").read_text()
     assert run.wait() == 0
-    if trace.exists():
-        calls = [line for line in trace.read_text().splitlines() if not re.search(r"bind\(.*htons\(0\)", line)]
-        addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', "\n".join(calls)))
-        assert addresses and all(map(is_loopback, addresses)), addresses
+    calls = [line.split() for line in trace.read_text().splitlines()]
+    addresses = {host for call, host, port in calls if (call, port) != ("bind", "0")}  # that one looks for a free port
+    assert addresses and all(map(is_loopback, addresses)), addresses
 
     assert all(re.match(r"tiny: |Trains |\d+%, |$", line) for line in run.stderr.splitlines()), run.stderr
     assert run.stdout.count("finished") == 3
