@@ -8,7 +8,11 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 COPY requirements.txt /opt/qsweep/
-RUN pip install --no-cache-dir --requirement /opt/qsweep/requirements.txt
+# torch's build for CPUs. For GPUs, build with `--build-arg TORCH_INDEX=`, which takes the CUDA build, of several GB.
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+RUN pip install --no-cache-dir --no-deps ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} \
+        "$(grep ^torch== /opt/qsweep/requirements.txt)" \
+    && pip install --no-cache-dir --requirement /opt/qsweep/requirements.txt
 COPY . /opt/qsweep
 RUN pip install --no-cache-dir --no-deps /opt/qsweep \
     && useradd --create-home --uid 1000 qsweep

@@ -1,6 +1,5 @@
 """Connect a driver to Ray: to a private one on this machine, or to a cluster."""
 
-import logging
 import os
 import signal
 import sys
@@ -18,7 +17,7 @@ from qsweep.cluster.environment import environment
 from qsweep.cluster.head import locate
 from qsweep.cluster.node.membership import head_address
 from qsweep.cluster.node.process import Node, NodeOptions, private_folder
-from qsweep.cluster.ray_internals import load_ray
+from qsweep.cluster.ray_internals import init_driver, load_ray
 from qsweep.cluster.watchdog import watching
 
 # The name of a node that exists only to carry one driver's messages.
@@ -94,28 +93,13 @@ def _attach(stack: ExitStack, address: str, watched: bool) -> Cluster:
 
 def _init(stack: ExitStack, cluster: Cluster, host: str, folder: str, watched: bool) -> Cluster:
     import ray
-    from ray.job_config import JobConfig
-
-    class Job(JobConfig):
-        def _serialize(self) -> str:
-            # Ray puts the current folder first on each worker's path, where a user's random.py would shadow Python's.
-            ours = {Path(entry).resolve() for entry in sys.path}
-            self._py_driver_sys_path: list[str] = [p for p in self._py_driver_sys_path if Path(p).resolve() in ours]
-            return super()._serialize()
 
     # Entered first, so that it also watches over the shutdown.
     watchdog = stack.enter_context(ExitStack())
     stack.callback(ray.shutdown)
     handler = signal.getsignal(signal.SIGTERM)
     try:
-        ray.init(
-            cluster.address,
-            job_config=Job(),
-            log_to_driver=False,
-            logging_level=logging.ERROR,
-            _node_ip_address=host,
-            _temp_dir=folder,
-        )
+        init_driver(cluster.address, host, folder)
     except RuntimeError as error:  # such as another version of Ray or Python
         raise ConnectionError(f"cannot use the cluster at {cluster.address}: {error}") from error
     if handler is not None and threading.current_thread() is threading.main_thread():

@@ -4,18 +4,20 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from qsweep.cluster.addresses import LOOPBACK
-
 # For every process that loads Ray.
 RAY_SETTINGS = {
     # Ray would find its own address by a connect to a public resolver. Each node is given its address instead.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
-    # A head reports once that reporting is off.
-    "RAY_USAGE_STATS_REPORT_URL": f"http://{LOOPBACK}:9/",
+    # A head reports once that reporting is off. With no scheme this is no URL, so nothing is sent, even to a proxy.
+    "RAY_USAGE_STATS_REPORT_URL": "nowhere",
     # Under `uv run`, Ray would upload the current folder and build an environment for each worker.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
+
+STOP_SECONDS = 60
+"""How long a stopped job has to save its trials before Ray kills it. Ray's own default is 3 s."""
+JOB_SETTINGS = {"RAY_JOB_STOP_WAIT_TIME_S": str(STOP_SECONDS)}
 
 
 @contextmanager

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qsweep.cluster.addresses import ANSWER_SECONDS, route, split
+from qsweep.cluster.addresses import route, split
 from qsweep.cluster.auth import token_source
-from qsweep.cluster.ray_internals import load_ray
+from qsweep.cluster.ray_internals import ControlClient, load_ray
 
 
 @contextmanager
@@ -24,31 +24,26 @@ def _muted() -> Iterator[None]:
 
 
 @contextmanager
-def control_client(head: str) -> Iterator[Any]:
+def control_client(head: str) -> Iterator[ControlClient]:
     """A client of the head's control service, whose failures become OSError. `head` is from `route`."""
     source = token_source()
     load_ray()
-    from ray._raylet import GcsClient  # type: ignore[attr-defined]
     from ray.exceptions import AuthenticationError, RayError
 
     try:
         with _muted():
-            yield GcsClient(address=head)
+            yield ControlClient(head)
     except AuthenticationError:
         raise PermissionError(f"the cluster at {head} refused the token in {source}: copy the head's token") from None
     except RayError as error:
         raise ConnectionError(f"what listens at {head} does not answer as the head of a Ray cluster: {error}") from None
 
 
-def live_nodes(client: Any) -> list[Any]:
-    return [node for node in client.get_all_node_info(timeout=ANSWER_SECONDS).values() if node.state == node.ALIVE]
-
-
 def locate(address: str) -> tuple[str, str, list[Any]]:
     """What a new node needs: its own address, the head's, and the cluster's live nodes."""
     host, head = route(address)
     with control_client(head) as client:
-        nodes = live_nodes(client)
+        nodes = client.live_nodes()
     for node in nodes:
         # On the head itself, `localhost` would give the new node an address that no other node can reach.
         if node.is_head_node and host.startswith("127.") and node.node_manager_address != host:
@@ -70,9 +65,7 @@ def node_usage(address: str) -> list[NodeUsage]:
     if "://" in address:
         raise ValueError(f"the nodes are listed at the head's HOST:PORT, not at {address}")
     with control_client(route(address)[1]) as client:
-        nodes = live_nodes(client)
-        usage = client.get_all_resource_usage(timeout=ANSWER_SECONDS).resource_usage_data.batch
-    free = {node.node_id: node.resources_available for node in usage}
+        nodes, free = client.live_nodes(), client.free_resources()
     found = []
     for node in nodes:
         total = dict(node.resources_total)

@@ -13,10 +13,11 @@ from ray.util.placement_group import PlacementGroup, placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from qsweep.cluster.connect import Cluster
-from qsweep.cluster.submit.jobs import CHECKED
+from qsweep.cluster.ray_internals import has_autoscaler
+from qsweep.cluster.submit.jobs import CHECKED, WAITING
 
 CHECK_SECONDS = 20
-# How long a running sweep waits when the last node that could hold its trials has left.
+# How long a sweep waits while no node can hold its trials.
 STARVED_SECONDS = 600
 LIBRARIES = ("torch", "numpy", "numba", "gymnasium", "pyarrow")
 PACKAGES = ("qsweep.sweeps", "qsweep.rl", "qsweep.pca")
@@ -28,7 +29,7 @@ class Need:
 
     cpus: float
     memory: int  # bytes
-    gpus: float = 0
+    gpus: float = 0  # a share of one
 
     @property
     def resources(self) -> dict[str, float]:
@@ -36,7 +37,12 @@ class Need:
         return {name: amount for name, amount in amounts.items() if amount}
 
     def slots(self, node: dict[str, Any]) -> int:
-        return min(int(node["Resources"].get(name, 0) / amount + 1e-9) for name, amount in self.resources.items())
+        """How many such trials the node holds. A share of a GPU must fit on one card."""
+        offered = node["Resources"]
+        counts = {name: int(offered.get(name, 0) / amount + 1e-9) for name, amount in self.resources.items()}
+        if self.gpus:
+            counts["GPU"] = int(offered.get("GPU", 0)) * int(1 / self.gpus + 1e-9)
+        return min(counts.values())
 
 
 def describe(resources: dict[str, float]) -> str:
@@ -113,17 +119,20 @@ class Preflight:
         _Reservation.unfit.clear()
 
     def check(self, needs: Iterable[Need]) -> None:
-        """Before the first trial: raise unless every node is fit, and each need fits on some node."""
+        """Before the first trial: raise unless every node is fit, and each need fits on a node that is or may come."""
         self._needs = set(needs)
         self._look()
-        if unmet := self._unmet():
+        count = sum("CPU" in node["Resources"] for node in self._fit())
+        # A cluster with no workers expects some, and an autoscaler adds nodes only once trials wait for them.
+        if (unmet := self._unmet()) and (self._embedded or (count and not has_autoscaler())):
             raise ValueError(unmet)
         faults = self._collect(CHECK_SECONDS)
         faults += [f"{self._name(node)}: no answer within {CHECK_SECONDS} s" for node in self._pending.values()]
         if faults:
             raise OSError("not every node can run this sweep:\n  " + "\n  ".join(faults))
-        if not self._embedded:
-            count = sum("CPU" in node["Resources"] for node in self._fit())
+        if unmet:
+            self._warn(f"{WAITING}, for up to {STARVED_SECONDS // 60} minutes: {unmet}")
+        elif not self._embedded:
             self._warn(f"{count} node{'s' * (count != 1)} {CHECKED}")
 
     def poll(self) -> None:

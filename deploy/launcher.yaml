@@ -25,6 +25,8 @@ file_mounts:
 
 setup_commands:
   - python3 -m venv ~/qsweep/venv
+  # For GPUs, remove this line: the next one then installs torch's CUDA build, of several GB.
+  - ~/qsweep/venv/bin/pip install --no-deps --index-url https://download.pytorch.org/whl/cpu $(grep ^torch== ~/qsweep/requirements.txt)
   - ~/qsweep/venv/bin/pip install --requirement ~/qsweep/requirements.txt
   - ~/qsweep/venv/bin/pip install --no-deps --force-reinstall ~/qsweep/dist/qsweep-*.whl
   # The launcher and each job look for ray and python on the PATH.
@@ -36,8 +38,7 @@ setup_commands:
 head_start_ray_commands:
   - ray stop
   - >-
-    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 RAY_enable_autoscaler_v2=0
-    RAY_JOB_STOP_WAIT_TIME_S=60 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 RAY_enable_autoscaler_v2=0 RAY_USAGE_STATS_REPORT_URL=nowhere
     ray start --head --node-ip-address=$(echo $SSH_CONNECTION | cut -d " " -f 3) --port=6379 --disable-usage-stats
     --object-store-memory=134217728 --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:

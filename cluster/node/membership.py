@@ -18,7 +18,6 @@ from qsweep.cluster.auth import token_file, token_source, write_token
 from qsweep.cluster.environment import environment
 from qsweep.cluster.head import locate
 from qsweep.cluster.node.process import Node, NodeOptions, private_folder
-from qsweep.cluster.submit.jobs import STOP_SECONDS
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ def start_head(
     if not os.environ.get("RAY_AUTH_TOKEN") and not token_file().exists():
         write_token(token_file())
     # A job runs this Python, whatever is on the PATH.
-    with environment(RAY_AUTH_MODE="token", QSWEEP_PYTHON=sys.executable, RAY_JOB_STOP_WAIT_TIME_S=str(STOP_SECONDS)):
+    with environment(RAY_AUTH_MODE="token", QSWEEP_PYTHON=sys.executable):
         _refuse_public_token()
         return _launch(NodeOptions(private_folder(), host, None, port, jobs_port, **asdict(size), detached=detached))
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import shutil
 import subprocess
@@ -40,12 +41,11 @@ class NodeOptions:
 
 
 def private_folder() -> str:
-    folder = tempfile.mkdtemp(prefix="qsweep-")
-    # A Unix socket's path holds 103 bytes on macOS and 107 on Linux.
-    if len(os.fsencode(folder)) > 90:
-        Path(folder).rmdir()
-        raise OSError(f"the temporary folder {tempfile.gettempdir()} is too long a path for Ray's sockets; set TMPDIR")
-    return folder
+    """A new folder for a node: in the temporary folder if Ray can use that path, or else in /tmp."""
+    # A Unix socket's path holds 103 bytes on macOS, of which Ray's take up to 64. Ray also encodes paths as ASCII, and
+    # passes them through a shell.
+    is_usable = re.fullmatch(r"[\w/.-]{1,39}", tempfile.gettempdir(), re.ASCII)
+    return tempfile.mkdtemp(prefix="qsweep-", dir=None if is_usable else "/tmp")
 
 
 class Node:

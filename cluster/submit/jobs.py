@@ -14,17 +14,17 @@ from typing import Any
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
-from qsweep.cluster.addresses import route, split
+from qsweep.cluster.addresses import LOOPBACK, route, split
 from qsweep.cluster.auth import token_file, token_source
+from qsweep.cluster.environment import JOB_SETTINGS, STOP_SECONDS
 from qsweep.cluster.head import control_client
 from qsweep.cluster.submit.bundle import Bundle
 
 REQUEST_SECONDS = 20
 START_SECONDS = 60
-# How long Ray lets a stopped job save its trials before it kills it.
-STOP_SECONDS = 60
-# What a driver prints when its nodes have passed their checks.
+# What a driver prints when its nodes have passed their checks, and when it has no node for its trials yet.
 CHECKED = "ready for trials"
+WAITING = "Waiting for a node"
 
 
 @dataclass(frozen=True)
@@ -51,12 +51,21 @@ def _job(record: dict[str, Any]) -> Submission:
 
 
 def _jobs_url(address: str) -> str:
-    head = route(address)[1]
+    own_host, head = route(address)
     with control_client(head) as client:
-        served = client.internal_kv_get(b"webui:url", b"dashboard", timeout=REQUEST_SECONDS)
+        served = client.jobs_address()
     if not served:
         raise ConnectionError(f"the cluster at {address} takes no jobs; `qsweep run --address` drives it directly")
-    return f"http://{split(head)[0]}:{split(served.decode())[1]}"
+    head_host, (host, port) = split(head)[0], split(served)
+    if host not in (LOOPBACK, "localhost"):
+        return f"http://{head_host}:{port}"
+    # As after a plain `ray start`.
+    if head_host not in (own_host, LOOPBACK):
+        raise ConnectionError(
+            f"the cluster at {address} takes jobs only on its head's loopback. Run this on the head, or start a tunnel "
+            f"with `ssh -N -L {port}:{LOOPBACK}:{port} {head_host}` and give --address http://{LOOPBACK}:{port}"
+        )
+    return f"http://{LOOPBACK}:{port}"
 
 
 class JobsClient:
@@ -127,14 +136,19 @@ class JobsClient:
             # Without that variable the trials do not inherit the archive, which each node would then fetch.
             "entrypoint": 'unset RAY_JOB_CONFIG_JSON_ENV_VAR; exec "${QSWEEP_PYTHON:-python}" '
             + bundle.run_arguments("sweep"),
-            "runtime_env": {"working_dir": f"gcs://{package}"},
+            "runtime_env": {"working_dir": f"gcs://{package}", "env_vars": JOB_SETTINGS},
             "metadata": {"qsweep_out": bundle.out},
         }
         return self.find(self._ask("POST", "jobs/", json.dumps(request).encode())["submission_id"])
 
     def await_start(self, job: Submission) -> Submission:
-        """Wait until the job has passed its checks, and raise its error if it fails them. A slow job just goes on."""
-        job = self._until(job, lambda job: not job.live or CHECKED in self.log(job), START_SECONDS)
+        """Wait for the job's checks, and raise its error if it fails them. A slow job just goes on."""
+
+        def has_started(job: Submission) -> bool:
+            log = self.log(job)
+            return not job.live or CHECKED in log or WAITING in log
+
+        job = self._until(job, has_started, START_SECONDS)
         if job.status == "failed":
             log = self.log(job)
             cause = log[log.rfind("error: ") :].removeprefix("error: ") if "error: " in log else log or job.message

@@ -3,11 +3,12 @@
 import re
 from importlib.metadata import version
 from pathlib import PurePosixPath
+from shlex import quote
 from typing import Any
 
 import yaml
 
-from qsweep.cluster.environment import RAY_SETTINGS
+from qsweep.cluster.environment import JOB_SETTINGS, RAY_SETTINGS
 from qsweep.cluster.node.supervisor import OBJECT_STORE_BYTES
 from qsweep.cluster.submit.bundle import OVERHEAD_BYTES, Bundle
 
@@ -16,6 +17,14 @@ HOME = "/home/qsweep"
 USER = 1000
 HEAD_MEMORY = 4 * 2**30
 RETRIES = 3
+
+# A server that treats root as nobody refuses the chown. The driver then makes the folder itself, or says why it cannot.
+_PREPARE = """\
+out={out}
+if [ ! -e "$out" ] && mkdir "$out"; then
+    chown {user}:{user} "$out" || rmdir "$out"
+fi
+"""
 
 
 class _Dumper(yaml.SafeDumper):
@@ -27,6 +36,11 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def _resources(cpus: int, gpus: int, memory: int) -> dict[str, dict[str, str]]:
+    size = {"cpu": str(cpus), "memory": f"{memory // 2**20}Mi"} | ({"nvidia.com/gpu": str(gpus)} if gpus else {})
+    return {"requests": size, "limits": size}
 
 
 def ray_job(
@@ -65,18 +79,17 @@ def ray_job(
     settings = {name: value for name, value in RAY_SETTINGS.items() if name != "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"}
 
     def group(name: str, cpus: int, gpus: int, memory: int, **start: str) -> dict[str, Any]:
-        size = {"cpu": str(cpus), "memory": f"{memory // 2**20}Mi"} | ({"nvidia.com/gpu": str(gpus)} if gpus else {})
         container = {
             "name": name,
             "image": image,
-            "env": [{"name": name, "value": value} for name, value in settings.items()],
+            "env": [{"name": name, "value": value} for name, value in (settings | JOB_SETTINGS).items()],
             "envFrom": [{"secretRef": {"name": secret}}] if secret else [],
-            "resources": {"requests": size, "limits": size},
+            "resources": _resources(cpus, gpus, memory),
             "volumeMounts": mounts,
         }
         return {
             "rayStartParams": {"object-store-memory": str(OBJECT_STORE_BYTES), **start},
-            "template": {"spec": {"securityContext": {"fsGroup": USER}, "containers": [container], "volumes": volumes}},
+            "template": {"spec": {"containers": [container], "volumes": volumes}},
         }
 
     # The entry point passes through two shells, so all that a user wrote is in a file instead.
@@ -85,12 +98,14 @@ scratch=$(mktemp -d)
 {bundle.unpack_commands('"$scratch"')}
 exec python {bundle.run_arguments('"$scratch"')}
 """
-    config_map = {
-        "apiVersion": "v1",
-        "kind": "ConfigMap",
-        "metadata": {"name": bundle.label},
-        "data": {"run.sh": script, "ray_bootstrap_config.yaml": "{}"},
-    }
+    files = {"run.sh": script, "ray_bootstrap_config.yaml": "{}"}
+    head = group("head", 1, 0, HEAD_MEMORY, **{"num-cpus": "0"})
+    if not in_bucket:
+        # A new shared volume belongs to root, and Kubernetes applies `fsGroup` to no volume of NFS's kind.
+        files["prepare.sh"] = _PREPARE.format(out=quote(bundle.out), user=USER)
+        prepare = {"name": "prepare", "image": image, "command": ["sh", "/etc/qsweep/prepare.sh"]}
+        prepare_as_root = prepare | {"securityContext": {"runAsUser": 0}, "volumeMounts": mounts}
+        head["template"]["spec"]["initContainers"] = [prepare_as_root | {"resources": _resources(1, 0, 2**27)}]
     memory = bundle.node_memory(cpus, memory)
     worker = group("worker", cpus, gpus, memory)
     worker["rayStartParams"]["memory"] = str(memory - OVERHEAD_BYTES)
@@ -106,9 +121,10 @@ exec python {bundle.run_arguments('"$scratch"')}
             "rayClusterSpec": {
                 "rayVersion": version("ray"),
                 "authOptions": {"mode": "token"},
-                "headGroupSpec": group("head", 1, 0, HEAD_MEMORY, **{"num-cpus": "0"}),
+                "headGroupSpec": head,
                 "workerGroupSpecs": [{"groupName": "trials", **replicas, **worker}],
             },
         },
     }
+    config_map = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": bundle.label}, "data": files}
     return yaml.dump_all([config_map, job], Dumper=_Dumper, sort_keys=False, allow_unicode=True)

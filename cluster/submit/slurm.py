@@ -41,7 +41,8 @@ trap 'out_of_time=yes; [[ -z $driver ]] || kill -TERM "$driver"' USR1
 size=(--cpus "$SLURM_CPUS_PER_TASK" --gpus {gpus} --memory "$((SLURM_MEM_PER_NODE - {overhead}))M")
 host=127.0.0.1
 if ((SLURM_JOB_NUM_NODES > 1)); then
-    host=$(sinfo --noheader --Node --nodes="$SLURMD_NODENAME" --format=%o | sort -u)
+    # This node's address as another one sees it. Its own name may resolve to 127.0.1.1 here, as on Debian.
+    host=$(srun --nodes=1 --ntasks=1 --exclude="$SLURMD_NODENAME" printenv SLURM_LAUNCH_NODE_IPADDR)
 fi
 mkfifo "$scratch/address"
 "$python" -P -m qsweep cluster up --host "$host" --port 0 --no-jobs --foreground "${{size[@]}}" >"$scratch/address" &

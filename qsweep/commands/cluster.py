@@ -67,6 +67,7 @@ def _stay(node: Node) -> None:
     try:
         node.supervisor.wait()
     finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         node.stop()
     raise OSError("the node has ended")
 
@@ -205,6 +206,8 @@ def submit(
     follow: Follow = False,
 ) -> None:
     """Run a sweep as a job that outlives this command, and print its id. The same command again resumes it."""
+    from qsweep.cluster.submit.jobs import WAITING
+
     bundle = _pack(source, overrides, seeds, out, same_code)
     client = _client(address)
     job = client.submit(bundle)
@@ -212,6 +215,9 @@ def submit(
     if follow:
         _follow(client, job)
     job = client.await_start(job)
+    for line in client.log(job).splitlines():
+        if line.startswith(WAITING):
+            _say(printable(line))
     there = f" --address {quote(address)}" if address else ""
     _say(f"Job {job.id}: {job.status}. To watch it:")
     _say(f"  qsweep cluster logs {job.id} --follow{there}\n  qsweep status {quote(bundle.out)}")

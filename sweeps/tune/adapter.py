@@ -21,6 +21,7 @@ from ray.tune.search import Searcher
 from qsweep.cluster.connect import Cluster
 from qsweep.cluster.environment import environment
 from qsweep.cluster.preflight import Preflight
+from qsweep.cluster.ray_internals import forget_trial, trial_actor
 from qsweep.sweeps.driver.job_queue import JobQueue
 from qsweep.sweeps.tune.actor import ActorSetup, SweepTrainable
 from qsweep.sweeps.tune.capacity import Capacity
@@ -125,16 +126,13 @@ class QueueScheduler(_Unsaved, FIFOScheduler):
     def _forget(self) -> None:
         """Tune keeps every ended trial, and walks them all at each step."""
         while self._ended:
-            trial = self._ended.pop()
-            self._controller.get_trials().remove(trial)
-            self._controller._stopped_trials.discard(trial)
-            self._controller._trials_to_cache.discard(trial)
+            forget_trial(self._controller, trial := self._ended.pop())
             shutil.rmtree(str(trial.local_path), ignore_errors=True)
 
 
 def _save(trial: Trial) -> None:
     """An actor takes calls in order, so this comes before the call by which Tune stops it."""
-    if actor := trial.temporary_state.ray_actor:
+    if actor := trial_actor(trial):
         actor.save_training.remote()
 
 

@@ -5,10 +5,10 @@ import secrets
 import time
 from typing import Self
 
-from ray.experimental import internal_kv
 from ray.tune import PlacementGroupFactory
 
 from qsweep.cluster.preflight import Need, Preflight
+from qsweep.cluster.ray_internals import KeyValueStore
 from qsweep.rl.config import Config
 from qsweep.rl.footprint import trial_bytes
 from qsweep.sweeps.driver.division import SMALL_BYTES, stack_size
@@ -19,7 +19,6 @@ from qsweep.sweeps.worker.job import Job
 _MEMORY_STEP = 1 << 27
 _REFRESH_SECONDS = 2.0
 _SILENT_SECONDS = 30.0  # after which another sweep's driver counts as gone
-_SWEEPS = "qsweep-drivers"
 
 
 class Capacity:
@@ -33,6 +32,7 @@ class Capacity:
         self._least = max((size for _, size in sizes if size <= SMALL_BYTES), default=0)
         self._needs = {self._need(config, size) for config, size in sizes}
         checks.check(self._needs)
+        self._drivers = KeyValueStore("qsweep-drivers")
         self._name = secrets.token_hex(8).encode()
         self._heard: dict[bytes, tuple[bytes | None, float]] = {}
         self._due = 0.0
@@ -44,7 +44,7 @@ class Capacity:
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if self._shared and not failure:
-            internal_kv._internal_kv_del(self._name, namespace=_SWEEPS)
+            self._drivers.delete(self._name)
 
     def reserve(self, job: Job) -> PlacementGroupFactory:
         return self._checks.reserve(self._need(job.config, trial_bytes(job.config, len(job.seeds))))
@@ -67,12 +67,12 @@ class Capacity:
 
     def _count_sweeps(self) -> int:
         now = time.monotonic()
-        internal_kv._internal_kv_put(self._name, str(now).encode(), namespace=_SWEEPS)
-        names = internal_kv._internal_kv_list(b"", namespace=_SWEEPS)
+        self._drivers.put(self._name, str(now).encode())
+        names = self._drivers.names()
         for name in names:
-            beat = internal_kv._internal_kv_get(name, namespace=_SWEEPS)
+            beat = self._drivers.get(name)
             if name not in self._heard or self._heard[name][0] != beat:
                 self._heard[name] = beat, now
             elif now - self._heard[name][1] > _SILENT_SECONDS:
-                internal_kv._internal_kv_del(name, namespace=_SWEEPS)
+                self._drivers.delete(name)
         return max(1, len(names))

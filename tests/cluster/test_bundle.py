@@ -1,6 +1,7 @@
 """Whatever a user names a file or a folder reaches the driver unchanged."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -45,6 +46,21 @@ def test_every_pod_has_the_token_the_volume_and_the_keys():
         (container,) = group["template"]["spec"]["containers"]
         assert {"name": "results", "mountPath": "/data"} in container["volumeMounts"]
         assert container["envFrom"] == [{"secretRef": {"name": "keys"}}]
+        assert {"name": "RAY_JOB_STOP_WAIT_TIME_S", "value": "60"} in container["env"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="acts as other users")
+@pytest.mark.parametrize(("root", "mode"), [(0, 0o755), (65534, 0o777)], ids=["root's volume", "root is nobody"])
+def test_the_images_user_can_write_on_a_new_shared_volume(folder, root, mode):
+    folder.chmod(mode)
+    config_map, job = yaml.safe_load_all(ray_job(bundle(out=f"{folder}/{ODD}"), **SIZE, claim="results", secret=None))
+    pod = job["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]
+    (prepare,) = pod["initContainers"]
+    assert prepare["securityContext"] == {"runAsUser": 0} and prepare["command"] == ["sh", "/etc/qsweep/prepare.sh"]
+    assert prepare["volumeMounts"] == pod["containers"][0]["volumeMounts"]
+    subprocess.run(["sh", "-c", config_map["data"]["prepare.sh"]], cwd=folder, user=root, check=True)
+    subprocess.run(["mkdir", "-p", f"{folder}/{ODD}/trials"], user=1000, group=1000, check=True)
+    assert [path.name for path in folder.iterdir()] == [ODD]
 
 
 @pytest.mark.parametrize(("out", "claim"), [("/data/sweep", None), ("/sweep", "results")])

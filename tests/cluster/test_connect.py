@@ -1,9 +1,9 @@
 import json
-import os
 import socket
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -34,6 +34,8 @@ def alive(process):
 
 def test_a_private_ray_is_closed_to_others_and_ends_with_its_driver(machine, eventually):
     (machine.home / "colorsys.py").write_text("")
+    (temporary := machine.tmp / "José's files").mkdir()
+    machine.env["TMPDIR"] = str(temporary)
     with machine.spawn(sys.executable, "-P", "-c", DRIVER, stdin=-1) as driver:
         address, scratch, home, module = json.loads(driver.stdout.readline())
         processes = psutil.Process(driver.pid).children(recursive=True)
@@ -43,14 +45,15 @@ def test_a_private_ray_is_closed_to_others_and_ends_with_its_driver(machine, eve
             "::ffff:127.0.0.1",
         }
         assert any(link.status == "LISTEN" for link in links)
-        assert os.stat(scratch).st_mode & 0o777 == 0o700  # noqa: PTH116
+        assert Path(scratch).stat().st_mode & 0o777 == 0o700
         guess = {"RAY_AUTH_TOKEN": "a guess"}
         assert "refused the token" in machine.refusal("cluster", "status", "--address", address, env=guess)
         assert home == str(machine.home)
         assert not module.startswith(home), "a file in the current folder shadows the standard library"
 
         driver.kill()
-        eventually(lambda: not any(map(alive, processes)) and not any(machine.tmp.iterdir()), seconds=30)
+        eventually(lambda: not any(map(alive, processes)) and not Path(scratch).exists(), seconds=30)
+        assert not any(temporary.iterdir())
         assert driver.stderr.read() == ""
 
 

@@ -1,8 +1,12 @@
 """Sweeps across test hosts."""
 
+import sys
 import time
+from pathlib import Path
 
 import pytest
+
+from qsweep.cluster.environment import RAY_SETTINGS
 
 ODD_NAME = "a b'c\"d$(touch made)`touch made`;&"
 
@@ -60,6 +64,46 @@ def test_asha_from_pixels_uses_every_worker_and_a_grid_matches_one_machine(lab):
     assert not laptop.processes()
     laptop.qsweep("run", *small, "--out", "alone")
     assert laptop.results(lab.shared / "grid") == laptop.results("alone")
+
+
+@pytest.mark.drill
+def test_a_sweep_runs_stops_and_asks_for_nodes_on_a_cluster_from_ray_start(lab, walk, eventually):
+    head, laptop, scripts = lab.host("head"), lab.host("laptop"), Path(sys.executable).parent
+    # Ray's defaults, but for what keeps it from looking for addresses outside the test hosts.
+    head.run("sh", "-c", "echo {} >ray_bootstrap_config.yaml")
+    ray = {"env": RAY_SETTINGS | {"PATH": f"{scripts}:{head.env['PATH']}"}}
+    head.run(scripts / "ray", "start", "--head", f"--node-ip-address={head.address}", "--num-cpus=1", **ray)
+    head.env["RAY_ADDRESS"] = laptop.env["RAY_ADDRESS"] = f"{head.address}:6379"
+    sweep = (walk.spec, "updates=500", "--out", out := lab.shared / "sweep")
+    assert "only on its head's loopback" in laptop.refusal("cluster", "jobs")
+
+    walk.brake.touch()
+    job = head.qsweep("cluster", "submit", *sweep).stdout.strip()
+    eventually(lambda: laptop.training(out), seconds=400, pause=3)
+    head.qsweep("cluster", "stop", job)
+    assert "Stopped" in head.qsweep("cluster", "logs", job).stdout, "it was killed before it had saved"
+    walk.brake.unlink()
+
+    large = (walk.spec, "resources.cpus=2", "--out", lab.shared / "large")
+    waiting = head.qsweep("cluster", "submit", *large)
+    eventually(lambda: "'CPU': 2.0" in head.run(scripts / "ray", "status", **ray).stdout, pause=5)  # as a demand
+    head.qsweep("cluster", "stop", waiting.stdout.strip())
+
+    laptop.qsweep("run", *sweep)
+    assert laptop.results(out) == walk.undisturbed(laptop, "updates=500")
+
+
+@pytest.mark.drill
+def test_a_sweep_waits_for_a_first_worker_that_comes_a_minute_late(lab, walk, eventually):
+    head = lab.head()
+    job = head.qsweep(
+        "cluster", "submit", walk.spec, "updates=500", "--out", out := lab.shared / "sweep"
+    ).stdout.strip()
+    eventually(lambda: "Waiting for a node" in head.qsweep("cluster", "logs", job).stdout, pause=3)
+    time.sleep(60)
+    lab.worker("one")
+    head.qsweep("cluster", "logs", job, "--follow")
+    assert [(run["status"], run["host"]) for run in head.runs(out).values()] == [("finished", "one")] * 12
 
 
 @pytest.mark.drill

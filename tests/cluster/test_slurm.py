@@ -65,19 +65,25 @@ def start_slurm(lab, names, eventually):
         SelectTypeParameters=CR_CPU_Memory
         SlurmdParameters=config_overrides
         NodeName={",".join(names)} CPUs=2 RealMemory=8000
-        PartitionName=all Nodes=ALL Default=YES
+        PartitionName=all Nodes=ALL Default=YES Hidden=YES
     """)
     lab.env["SLURM_CONF"] = str(config)
     hosts = [lab.host(name) for name in names]
     for host in hosts:
         host.run("mount", "-t", "tmpfs", "none", "/run")
+        # As on stock Debian, a host's own name is a loopback address there.
+        own = (lab.folder / "hosts").read_text().replace(f"{host.address} ", "127.0.1.1 ")
+        (hosts_file := lab.folder / f"{host.name}.hosts").write_text(own)
+        host.run("mount", "--bind", hosts_file, "/etc/hosts")
         files = [f"--{name}-file=/run/munge.{name}" for name in ("pid", "log", "seed")]
         host.run("munged", "--force", f"--key-file={key}", "--socket=/run/munge.socket", *files)
         if host is hosts[0]:
             host.run("slurmctld")
         host.run("slurmd")
     eventually(
-        lambda: hosts[0].run("sinfo", "-h", "-o", "%t %D", check=False).stdout.split() == ["idle", str(len(names))]
+        lambda: (
+            hosts[0].run("sinfo", "--all", "-h", "-o", "%t %D", check=False).stdout.split() == ["idle", str(len(names))]
+        )
     )
     return hosts
 
@@ -88,7 +94,7 @@ def sbatch(lab, host, *arguments):
 
 
 def await_success(host, job, eventually):
-    eventually(lambda: not host.run("squeue", "-h", "-j", job).stdout, seconds=400, pause=2)
+    eventually(lambda: not host.run("squeue", "--all", "-h", "-j", job).stdout, seconds=400, pause=2)
     assert "JobState=COMPLETED" in host.run("scontrol", "show", "job", job).stdout
 
 
