@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property
-from typing import Any, BinaryIO, TypeVar
+from functools import cache, cached_property
+from typing import BinaryIO, TypeVar
 from urllib.parse import parse_qsl
 
 import pyarrow
@@ -27,6 +27,26 @@ _ONE_REQUEST_BYTES = 8 << 20  # pyarrow sends an object of 10 MiB or more in par
 _BUFFER_BYTES = 80 << 20  # of an upload, waiting in memory
 _PART_RETRIES = 10  # over about 25 s
 _OPTIONS = ("endpoint_override", "region", "scheme")
+
+
+@cache
+def _connect(retries: int | None, **endpoint: str | None) -> fs.S3FileSystem:
+    """A client for the whole process, so that jobs share its connections and credentials.
+
+    Without `retries` it tries each request once, and the caller decides when to try again. With them it is for uploads
+    in parts: only with background writes does pyarrow refuse to complete one that lacks a part.
+    """
+    # A client keeps as many connections as pyarrow may have threads for I/O, and at least 25.
+    pyarrow.set_io_thread_count(max(_CONNECTIONS, pyarrow.io_thread_count()))
+    once = retries is None
+    return fs.S3FileSystem(
+        **endpoint,
+        connect_timeout=5,
+        request_timeout=15,
+        retry_strategy=fs.AwsStandardS3RetryStrategy(1) if once else fs.AwsDefaultS3RetryStrategy(retries),
+        background_writes=not once,
+        allow_delayed_open=True,  # a small file is then one request
+    )
 
 
 class Bucket(Storage):
@@ -49,17 +69,12 @@ class Bucket(Storage):
         self.location = f"s3://{self._root}" + (f"?{query}" if query else "")
         self.patience = OUTAGE_SECONDS if patient else _FIRST_CONTACT_SECONDS
 
-    @cached_property
+    @property
     def _client(self) -> fs.S3FileSystem:
-        """It tries each request once, so that `_ask` decides when to try again."""
-        return self._connect(retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=1), background_writes=False)
+        return _connect(None, **self._endpoint)
 
     @cached_property
-    def _uploader(self) -> fs.S3FileSystem:
-        """It sends a failed part again. Only with background writes does pyarrow refuse to complete without a part."""
-        return self._connect(retry_strategy=fs.AwsDefaultS3RetryStrategy(_PART_RETRIES), background_writes=True)
-
-    def _connect(self, **behaviour: Any) -> fs.S3FileSystem:
+    def _endpoint(self) -> dict[str, str | None]:
         env = os.environ
         options = {
             "endpoint_override": env.get("AWS_ENDPOINT_URL_S3") or env.get("AWS_ENDPOINT_URL"),
@@ -70,15 +85,7 @@ class Bucket(Storage):
             env.setdefault("AWS_EC2_METADATA_DISABLED", "true")
             options["region"] = options["region"] or "us-east-1"
         options["region"] = options["region"] or fs.resolve_s3_region(self._root.split("/")[0])
-        # A client keeps as many connections as pyarrow may have threads for I/O, and at least 25.
-        pyarrow.set_io_thread_count(max(_CONNECTIONS, pyarrow.io_thread_count()))
-        return fs.S3FileSystem(
-            **options,
-            **behaviour,
-            connect_timeout=5,
-            request_timeout=15,
-            allow_delayed_open=True,  # a small file is then one request
-        )
+        return options
 
     def _ask(self, request: Callable[[str], T], name: str, changes: bool = False) -> T:
         """Try until the server has been failing for longer than our patience."""
@@ -134,14 +141,15 @@ class Bucket(Storage):
                 file.write(content)
 
         def upload(path: str) -> None:
-            parts = _Parts(file := self._uploader.open_output_stream(path, compression=None))
+            client = _connect(_PART_RETRIES, **self._endpoint)
+            parts = _Parts(file := client.open_output_stream(path, compression=None))
             try:
                 parts.write(content) if isinstance(content, bytes) else content(parts)  # type: ignore[arg-type]
             except BaseException:
                 # pyarrow cannot call off an upload. Closing fails if a part did, and otherwise stores what it has.
                 with suppress(OSError):
                     file.close()
-                    self._uploader.delete_file(path)
+                    client.delete_file(path)
                 if parts.error:
                     raise parts.error from None  # torch wraps it in a RuntimeError
                 raise
