@@ -73,6 +73,7 @@ def _learning(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
         "batch_size": 64,
         "update_every": 2,
         "double": "target",
+        "huber_delta": 10.0,
         "n_step": 5,
         "n_step_cut": True,
         "epsilon_hold": 100,
@@ -82,7 +83,7 @@ def _learning(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
     if MODELS[chosen["model"]].convolves:
         learning |= {"lr": 0.001, "batch_size": 32, "update_every": 4}
     if config.is_atari:
-        learning |= {"lr": 0.00025, "batch_size": 32, "update_every": 4}
+        learning |= {"lr": 0.00025, "batch_size": 32, "update_every": 4, "huber_delta": 1.0}
     if chosen.get("updates_per_action", 1) > 1:
         learning["update_every"] = 1
     return learning

@@ -23,7 +23,7 @@ class CompiledAgent(Agent):
     online: Network
     other: Network | MaybeNone
     double: bool
-    huber: bool
+    huber_delta: float  # 0 for the squared error
     measures: bool  # the other network has batch norm
     _weights: Floats3
     _losses: Floats3
@@ -40,7 +40,7 @@ class CompiledAgent(Agent):
         self.online = Network(architecture, self.weights[0], self.gradients)
         self.other = Network(architecture, self.weights[1]) if len(self.weights) > 1 else None
         self.values = self.explore = MeanValues(architecture, self.acting)
-        self.double, self.huber = config.kind.double, config.loss == "Huber"
+        self.double, self.huber_delta = config.kind.double, config.huber_delta if config.loss == "Huber" else 0.0
         self.measures = bool(self.other and config.batch_norm and architecture.convolutions)
         self._weights, self._losses = self.weights.numpy(), self.losses.numpy()
         self._now, self._next = (Inputs(architecture, len(randoms), config.batch_size) for _ in range(2))
@@ -71,7 +71,7 @@ class CompiledAgent(Agent):
         """Find the TD errors, add up their weighted losses, and replace the Q-values by the mean loss's gradient."""
         q, valuing, masks, returns = self._now.q[seed], self._next.q[seed], batch.next_masks, batch.returns
         choosing = self._choosing[seed] if self.double else valuing
-        (actions, size), one, two = q.shape, np.float32(1), np.float32(2)
+        (actions, size), delta, two = q.shape, np.float32(self.huber_delta), np.float32(2)
         for i in range(size):
             best, highest = 0, np.float32(-np.inf)
             for action in range(actions):
@@ -80,8 +80,8 @@ class CompiledAgent(Agent):
             reward, discount, importance = returns[0, seed, 0, i], returns[1, seed, 0, i], returns[2, seed, 0, i]
             taken = batch.actions[seed, 0, i]
             error = errors[seed, 0, i] = q[taken, i] - (reward + discount * valuing[best, i])
-            if self.huber:
-                slope = one if error > one else -one if error < -one else error  # a NaN stays a NaN
+            if self.huber_delta:
+                slope = delta if error > delta else -delta if error < -delta else error  # a NaN stays a NaN
                 loss = (error - slope / two) * slope
             else:
                 loss, slope = error * error, error + error

@@ -19,9 +19,9 @@ Loss = Callable[[Transitions, nn.Module, nn.Module, dict[str, Any]], Tensor]
 
 
 def huber(batch: Transitions, online: nn.Module, target: nn.Module, params: dict[str, Any]) -> Tensor:
-    """Quadratic within ±1, and linear outside."""
+    """Quadratic within ±`huber_delta`, and linear outside."""
     errors = batch.td_errors(online, target)
-    return F.huber_loss(errors, torch.zeros_like(errors), reduction="none")
+    return F.huber_loss(errors, torch.zeros_like(errors), reduction="none", delta=batch.config.huber_delta)
 
 
 def squared(batch: Transitions, online: nn.Module, target: nn.Module, params: dict[str, Any]) -> Tensor:

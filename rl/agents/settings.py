@@ -101,6 +101,8 @@ class AgentSettings(GameSettings):
     """The temperature of the softmax policy."""
     loss: Annotated[str, one_of(*LOSSES), WrapValidator(_loss_name)] = "Huber"
     """The loss on the TD error, or your own function as `module:attribute`."""
+    huber_delta: Real = Field(default=1.0, gt=0)
+    """The TD error at which the Huber loss turns from quadratic to linear."""
 
     optimizer: Annotated[str, one_of("RMSProp", "Adam", "RMSProp-Sprague", "RMSProp-2015")] = "RMSProp"
     """`RMSProp` and `Adam` are torch's. Sprague's divides by √(r + 1e-6); the 2015 form is centred, with 0.01."""
@@ -195,6 +197,7 @@ class AgentSettings(GameSettings):
         yield Condition("munchausen_alpha munchausen_temperature", self.munchausen, "with munchausen: true")
         quantile_loss = self.quantiles and self.network is None and not own_loss
         yield Condition("loss", not quantile_loss, "without quantiles, which bring their own loss")
+        yield Condition("huber_delta", self.loss == "Huber" and not quantile_loss, "with loss: Huber, and no quantiles")
         yield Condition("lr_decay lr_end", self.lr_anneal == "exponential", "with lr_anneal: exponential")
         yield Condition("rms_decay", self.optimizer != "Adam", "to the RMSProp optimizers")
         yield Condition("adam_eps", self.optimizer == "Adam", "with optimizer: Adam")

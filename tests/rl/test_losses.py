@@ -45,6 +45,12 @@ def test_huber_is_quadratic_below_one_and_linear_above(error, huber):
     assert loss(transition(1, discount=0.0, loss="MSE"), network, network) == error**2
 
 
+@pytest.mark.parametrize(("error", "huber"), [(-10, 32), (3, 4.5), (5, 12)])
+def test_huber_turns_linear_at_its_delta(error, huber):
+    network = Table([1 + error], [7])
+    assert loss(transition(1, discount=0.0, huber_delta=4), network, network) == huber
+
+
 def test_the_quantile_loss_weighs_each_side_by_its_level():
     online, target = Table([[0, 4], [9, 9]], [[0, 0], [0, 0]]), Table([[0, 0], [0, 0]], [[1, 5], [-8, 12]])
     # The first action has the better mean, so the targets are 1 + [1, 5] / 2 = [1.5, 3.5]. The levels are 1/4 and 3/4.

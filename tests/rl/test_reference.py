@@ -129,7 +129,7 @@ def plain_loss(architecture, online, other, batch, seed):
         chosen = choosing.argmax(1)
     rows = range(len(rewards))
     q = online(states)[rows, batch.actions[seed, 0]]
-    loss = {"Huber": nn.HuberLoss, "MSE": nn.MSELoss}[config.loss](reduction="none")
+    loss = {"Huber": nn.HuberLoss("none", config.huber_delta), "MSE": nn.MSELoss(reduction="none")}[config.loss]
     return (weights * loss(q, rewards + discounts * valued[rows, chosen])).mean()
 
 
@@ -228,6 +228,7 @@ def test_each_model(model, device):
         dict(model="DDQN", observation="state", env="Blackjack-v1", history=2, scale_observations=True, batch_size=40),
         dict(model="DQN", observation="state", env="FrozenLake-v1", layers=[], dueling=True),
         dict(model="DQN", observation="state", env="FrozenLake-v1", layers="400-300", scale_observations=True),
+        dict(model="DQN", observation="state", huber_delta=2.9),
     ],
     ids=lambda settings: " ".join(map(str, settings.values())),
 )
