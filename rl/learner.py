@@ -17,8 +17,9 @@ from qsweep.rl.actor import Actor
 from qsweep.rl.agents.agent import make_agent
 from qsweep.rl.agents.stack import Agent
 from qsweep.rl.config import Config
-from qsweep.rl.games.catalog import is_compiled, make_games
+from qsweep.rl.games.catalog import make_games
 from qsweep.rl.log import Episode, Evaluation, Log, Metrics, Scalar
+from qsweep.rl.native.clock import nanoseconds
 from qsweep.rl.native.structs import Doubles1, Doubles2, Floats3, Struct, callback, compiled
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.numerics import fast_numerics
@@ -31,6 +32,7 @@ from qsweep.rl.schedules import Schedules
 from qsweep.rl.streams import Purpose, generators, sequences
 
 SAMPLE_STATES = 128
+_LOOK_SECONDS = 0.001  # how long the loop may keep the interpreter waiting
 _LAST_TEST_FACTOR = 10  # the last test phase, which gives the score, may take this many times `eval_max_actions`
 _LAST_TEST_EPISODES = 5  # and plays at least this many episodes
 
@@ -52,7 +54,7 @@ class Learner(Struct):
     _target_update: int
     _eval_every: int
     _log_every: int
-    _clock_every: int  # actions
+    _next_look: int  # when the interpreter is next due, in nanoseconds
     _scales_rewards: bool
     _coins: Doubles1
     _draws: Doubles2
@@ -79,7 +81,6 @@ class Learner(Struct):
         self._update_every, self._updates_per_action = config.update_every, config.updates_per_action
         self._target_update, self._eval_every = config.target_update, config.eval_every
         self._log_every, self._scales_rewards = max(100, config.total_updates // 1000), config.scale_rewards
-        self._clock_every = min(config.update_every, 64) if is_compiled(config) else 1
         self._coins, self._draws = np.zeros(count), np.zeros((count, config.batch_size))
         self._drawn = drawn = self.actor.replay.empty_batch(config.batch_size)
         self._batch = drawn.of(scaler.room_for(drawn.states), scaler.room_for(drawn.next_states)) if scaler else drawn
@@ -104,6 +105,7 @@ class Learner(Struct):
     def advance(self, until: int, seconds: float = math.inf) -> list[Log]:
         """A position is reached once the updates that its action makes due are done, and its test phase too."""
         self._logs, self._deadline = [Log() for _ in self.seeds], time.monotonic() + seconds
+        self._is_late()
         self._retire()
         with fast_numerics():
             self._run(min(until, self._budget))
@@ -125,7 +127,7 @@ class Learner(Struct):
                     self._measure()
                 if self._eval_every and (position == self._budget or position % self._eval_every == 0):
                     self._test()
-            if self.actions % self._clock_every == 0 and self._is_late():
+            if nanoseconds() >= self._next_look and self._is_late():
                 break
 
     @compiled
@@ -181,7 +183,9 @@ class Learner(Struct):
     @callback
     def _is_late(self) -> bool:
         """The interpreter also handles signals here, and lets other threads run."""
-        return time.monotonic() >= self._deadline
+        left = self._deadline - time.monotonic()
+        self._next_look = nanoseconds() + int(min(left, _LOOK_SECONDS) * 1e9)
+        return left <= 0
 
     @callback
     def _log_episode(self, seed: int, update: int, total: float, length: int, step: int) -> None:

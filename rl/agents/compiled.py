@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from qsweep.rl.agents.stack import Agent
-from qsweep.rl.native.pointers import at, copy
-from qsweep.rl.native.structs import Doubles1, Floats3, MaybeNone, compiled
+from qsweep.rl.native.pointers import at, clear, copy
+from qsweep.rl.native.structs import Doubles1, Floats1, Floats3, MaybeNone, compiled
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.networks.compiled.network import Inputs, MeanValues, Network
 from qsweep.rl.networks.compiled.stem import Mode
@@ -30,6 +30,7 @@ class CompiledAgent(Agent):
     _now: Inputs
     _next: Inputs
     _choosing: Floats3
+    _room: Floats1  # for two numbers of each transition
 
     def __init__(self, architecture: Architecture, randoms: Sequence[np.random.Generator]) -> None:
         self.architecture, config = architecture, architecture.config
@@ -45,6 +46,7 @@ class CompiledAgent(Agent):
         self._weights, self._losses = self.weights.numpy(), self.losses.numpy()
         self._now, self._next = (Inputs(architecture, len(randoms), config.batch_size) for _ in range(2))
         self._choosing = np.zeros_like(self._next.q)
+        self._room = np.zeros(2 * config.batch_size, np.float32)
 
     @compiled
     def update(self, batch: Batch, lr: float, coins: Doubles1, errors: Floats3) -> None:
@@ -69,26 +71,43 @@ class CompiledAgent(Agent):
     @compiled
     def _differentiate_loss(self, batch: Batch, errors: Floats3, seed: int) -> None:
         """Find the TD errors, add up their weighted losses, and replace the Q-values by the mean loss's gradient."""
-        q, valuing, masks, returns = self._now.q[seed], self._next.q[seed], batch.next_masks, batch.returns
-        choosing = self._choosing[seed] if self.double else valuing
+        self._find_errors(batch, errors, seed)
+        q, error_at, losses = self._now.q[seed], at(errors[seed], 0), at(self._losses[seed], 0)
+        importances, slopes = at(batch.returns[2, seed], 0), at(self._room, 0)
         (actions, size), delta, two = q.shape, np.float32(self.huber_delta), np.float32(2)
         for i in range(size):
-            best, highest = 0, np.float32(-np.inf)
-            for action in range(actions):
-                better = (not masks.size or masks[seed, action, i]) & (choosing[action, i] > highest)
-                best, highest = action if better else best, choosing[action, i] if better else highest
-            reward, discount, importance = returns[0, seed, 0, i], returns[1, seed, 0, i], returns[2, seed, 0, i]
-            taken = batch.actions[seed, 0, i]
-            error = errors[seed, 0, i] = q[taken, i] - (reward + discount * valuing[best, i])
+            error = error_at[i]
             if self.huber_delta:
                 slope = delta if error > delta else -delta if error < -delta else error  # a NaN stays a NaN
                 loss = (error - slope / two) * slope
             else:
                 loss, slope = error * error, error + error
-            self._losses[seed, 0, i] += loss * importance
-            for action in range(actions):
-                q[action, i] = 0
-            q[taken, i] = slope * importance / np.float32(size)
+            losses[i] += loss * importances[i]
+            slopes[i] = slope * importances[i] / np.float32(size)
+        gradient, taken = at(q, 0), at(batch.actions[seed], 0)
+        clear(gradient, actions * size)
+        for i in range(size):
+            gradient[taken[i] * size + i] = slopes[i]
+
+    @compiled
+    def _find_errors(self, batch: Batch, errors: Floats3, seed: int) -> None:
+        """The inner loops run along the batch, so that they run in vectors and guess no branches."""
+        _, actions, size = self._next.q.shape
+        valuing, masks = at(self._next.q[seed], 0), batch.next_masks
+        choosing = at(self._choosing[seed], 0) if self.double else valuing
+        highest, value, unmasked = at(self._room, 0), at(self._room, size), not masks.size
+        for i in range(size):
+            highest[i], value[i] = -np.inf, valuing[i]
+        for row in range(0, actions * size, size):
+            legal = at(masks, seed * actions * size + row)
+            for i in range(size):
+                rating, worth, top, kept = choosing[row + i], valuing[row + i], highest[i], value[i]
+                better = (unmasked or legal[i] != 0) & (rating > top)
+                highest[i], value[i] = rating if better else top, worth if better else kept
+        q, taken, out = at(self._now.q[seed], 0), at(batch.actions[seed], 0), at(errors[seed], 0)
+        rewards, discounts = at(batch.returns[0, seed], 0), at(batch.returns[1, seed], 0)
+        for i in range(size):
+            out[i] = q[taken[i] * size + i] - (rewards[i] + discounts[i] * value[i])
 
     @compiled
     def _swap_twins(self, seed: int) -> None:

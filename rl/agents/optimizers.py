@@ -68,7 +68,8 @@ def _step(weight: Any, g: Any, mean: Any, square: Any, lr: Any, boost: Any, rule
         mean = mean + rule.mean_rate * (g - mean)
     square = square + rule.square_rate * (g * g - square)
     spread = square * boost if rule.momentum else square - mean * mean if rule.centred else square
-    scale = _root(spread + rule.inside) if rule.inside else _root(spread) + rule.outside
+    root = _root(spread + rule.inside if rule.inside else spread)
+    scale = root + rule.outside if rule.outside else root
     return weight - lr * (mean if rule.momentum else g) / scale, mean, square
 
 

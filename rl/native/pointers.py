@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -18,7 +19,8 @@ def at(typing: Any, elements: Any, offset: Any) -> Any:
         first = context.make_array(elements)(context, builder, values[0]).data if is_array else values[0]
         return builder.gep(first, [values[1]])
 
-    return types.CPointer(elements.dtype)(elements, types.intp), emit
+    element = types.uint8 if elements.dtype == types.boolean else elements.dtype  # numba cannot point to a bool
+    return types.CPointer(element)(elements, types.intp), emit
 
 
 @intrinsic
@@ -43,3 +45,16 @@ def clear(typing: Any, target: Any, count: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(target, types.intp), emit
+
+
+@intrinsic
+def prefetch(typing: Any, pointer: Any) -> Any:
+    """Start to bring this element into the cache. Many can be on their way at once."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        arguments = [builder.bitcast(values[0], cgutils.voidptr_t), *map(cgutils.int32_t, (0, 3, 1))]  # data, to read
+        form = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        builder.call(cgutils.get_or_insert_function(builder.module, form, "llvm.prefetch.p0"), arguments)
+        return context.get_dummy_value()
+
+    return types.none(pointer), emit

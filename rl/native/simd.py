@@ -83,6 +83,40 @@ def store(typing: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
     return (types.none(array, row, column, vector), emit) if _is_matrix(array) else None
 
 
+def _masked(builder: Any, name: str, width: int, count: Any, returned: Any, before: list, after: list) -> Any:
+    """A call of LLVM's masked load or store, on the first `count` of `width` lanes."""
+    lanes = ir.Constant(ir.VectorType(cgutils.int32_t, width), list(range(width)))
+    first = builder.insert_element(lanes, builder.trunc(count, cgutils.int32_t), cgutils.int32_t(0))
+    mask = builder.icmp_signed("<", lanes, builder.shuffle_vector(first, first, ir.Constant(lanes.type, None)))
+    arguments = [*before, cgutils.int32_t(4), mask, *after]
+    form = ir.FunctionType(returned, [argument.type for argument in arguments])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, form, f"llvm.masked.{name}.v{width}f32.p0"), arguments
+    )
+
+
+@intrinsic
+def load_part(typing: Any, pointer: Any, count: Any, lanes: Any) -> Any:
+    """Up to `count` floats, and zeros for the lanes after them."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.VectorType(ir.FloatType(), lanes.count)
+        source = builder.bitcast(values[0], kind.as_pointer())
+        return _masked(builder, "load", lanes.count, values[1], kind, [source], [ir.Constant(kind, None)])
+
+    return Vector(lanes.count)(pointer, types.intp, lanes), emit
+
+
+@intrinsic
+def store_part(typing: Any, pointer: Any, count: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        target = builder.bitcast(values[0], values[2].type.as_pointer())
+        _masked(builder, "store", vector.width, values[1], ir.VoidType(), [values[2], target], [])
+        return context.get_dummy_value()
+
+    return types.none(pointer, types.intp, vector), emit
+
+
 @intrinsic
 def splat(typing: Any, value: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:

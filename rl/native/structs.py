@@ -52,6 +52,7 @@ _WORD = ir.IntType(64)
 # Python owns every array, so compiled code allocates nothing and counts no references.
 _LEAN: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 inner = njit(no_cpython_wrapper=True, **_LEAN)  # for a function that only compiled code calls
+inlined = njit(no_cpython_wrapper=True, forceinline=True, **_LEAN)  # and that is too short to be worth a call
 
 
 def compiled(method: Function) -> Function:

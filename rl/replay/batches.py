@@ -4,8 +4,12 @@ from typing import Self
 
 import numpy as np
 
-from qsweep.rl.native.pointers import at, copy
+from qsweep.rl.native.pointers import at, copy, prefetch
+from qsweep.rl.native.simd import load_part, store_part
 from qsweep.rl.native.structs import Bools3, Bytes3, Floats3, Floats4, Ints3, MaybeNone, Struct, compiled
+
+SHORT_ROW = (0,) * 8  # the lanes in which a row of a few floats is handled at once
+_AHEAD, _MOST_AHEAD = 8, 2048  # a row is fetched from memory this many rows before its turn, up to this many bytes
 
 
 class States(Struct):
@@ -47,9 +51,17 @@ class States(Struct):
         rows, slots = self.bytes, self.slots
         count, (_, length, size) = slots.shape[1] * slots.shape[2], rows.shape
         for seed in range(first, last):
-            chosen = at(slots, seed * count)
+            chosen, held, target = at(slots, seed * count), at(rows, seed * length * size), at(out, seed * count * size)
+            if self.floats.size and size <= 4 * len(SHORT_ROW):  # a call of memcpy would take longer than the copy
+                for i in range(count):
+                    row = load_part(at(held, chosen[i] * size), size // 4, SHORT_ROW)
+                    store_part(at(target, i * size), size // 4, row)
+                continue
             for i in range(count):
-                copy(at(rows, (seed * length + chosen[i]) * size), at(out, (seed * count + i) * size), size)
+                ahead = at(held, chosen[min(i + _AHEAD, count - 1)] * size)
+                for line in range(0, min(size, _MOST_AHEAD), 64):
+                    prefetch(at(ahead, line))
+                copy(at(held, chosen[i] * size), at(target, i * size), size)
 
 
 class Batch(Struct):

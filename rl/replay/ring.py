@@ -11,7 +11,7 @@ import numpy as np
 from numba import from_dtype
 
 from qsweep.rl.config import Config
-from qsweep.rl.native.pointers import Pointer, at, copy
+from qsweep.rl.native.pointers import Pointer, at, copy, prefetch
 from qsweep.rl.native.structs import (
     Bools1,
     Bools2,
@@ -26,6 +26,7 @@ from qsweep.rl.native.structs import (
     MaybeNone,
     Struct,
     compiled,
+    inlined,
     inner,
 )
 from qsweep.rl.replay import priorities
@@ -34,10 +35,22 @@ from qsweep.rl.replay.formats import row_format
 
 IDLE, BEGIN = -1, -2  # in place of an action: nothing happened; a new episode began
 _STEP = np.dtype([("action", "i4"), ("reward", "f4"), ("age", "i2"), ("terminal", "?"), ("cuts", "?")], align=True)
+_AHEAD = 24  # replay is far larger than the cache, so a transition is fetched this many before its turn
 _CHUNK_BYTES = 1 << 24
 
 
 @inner
+def _draw(queue: np.ndarray, cursors: np.ndarray, uniforms: Pointer, slots: Pointer, count: int) -> None:
+    """Slots at which transitions start, all equally likely. A division for each would take longer than all the rest."""
+    capacity, positions = len(queue), at(queue, 0)
+    lap, first, length = cursors[0] // capacity * capacity, cursors[1] % capacity, cursors[2] - cursors[1]
+    for i in range(count):
+        place = first + int(uniforms[i] * length)
+        slot = positions[place - capacity * (place >= capacity)] - lap  # in the newest lap, or in the one before
+        slots[i] = slot + capacity * (slot < 0)
+
+
+@inlined
 def _fill_window(ring: np.ndarray, slot: int, window: Pointer, length: int) -> None:
     window[length - 1] = slot
     for w in range(length - 1):
@@ -144,27 +157,34 @@ class Replay(Struct):
         """
         (seeds, size), capacity, window, gamma = uniforms.shape, self.queue.shape[1], self.window, self.gamma
         returns, windows, next_windows = batch.returns, batch.states.slots, batch.next_states.slots
+        rows, n_step = self.current.bytes, self.n_step
         for seed in range(seeds):
-            slots, ring = batch.actions[seed, 0], self.steps[seed]  # an action takes the place of its slot
+            chosen, ring = at(batch.actions, seed * size), self.steps[seed]  # an action takes the place of its slot
+            totals, discounts = at(returns, seed * size), at(returns, (seeds + seed) * size)
             if self.priority:
-                priorities.draw(self.trees[seed], uniforms[seed], beta, slots, returns[2, seed, 0])
+                priorities.draw(self.trees[seed], uniforms[seed], beta, batch.actions[seed, 0], returns[2, seed, 0])
             else:
-                oldest, end, queue = self.cursors[seed, 1], self.cursors[seed, 2], at(self.queue, seed * capacity)
-                for i in range(size):
-                    slots[i] = queue[(oldest + int(uniforms[seed, i] * (end - oldest))) % capacity] % capacity
-            for i in range(size):  # a loop of its own, so that its misses of the cache overlap
-                _fill_window(ring, slots[i], at(windows, (seed * size + i) * window), window)
-                slots[i] = ring[slots[i]].action
-            for i in range(size):
-                slot, total, discount = windows[seed, i, window - 1], 0.0, 1.0
-                for left in range(self.n_step - 1, -1, -1):
-                    total += discount * ring[slot].reward
-                    discount *= 0.0 if ring[slot].terminal else gamma
+                _draw(self.queue[seed], self.cursors[seed], at(uniforms, seed * size), chosen, size)
+            for i in range(-_AHEAD, size):
+                if i + _AHEAD < size:
+                    prefetch(at(ring, chosen[i + _AHEAD]))
+                    prefetch(at(ring, chosen[i + _AHEAD] + n_step))
+                    prefetch(at(rows[seed], chosen[i + _AHEAD] * rows.shape[2]))
+                if i < 0:
+                    continue
+                slot, total, discount = chosen[i], 0.0, 1.0
+                _fill_window(ring, slot, at(windows, (seed * size + i) * window), window)
+                step = ring[np.uint64(slot)]
+                chosen[i] = step.action
+                for left in range(n_step - 1, -1, -1):
+                    total += discount * step.reward
+                    discount *= gamma * (not step.terminal)
                     slot = slot + 1 if slot + 1 < capacity else 0
-                    if not left or not discount or ring[slot].action == IDLE or ring[slot].cuts:
+                    step = ring[np.uint64(slot)]
+                    if not left or not discount or step.action == IDLE or step.cuts:
                         break
                 _fill_window(ring, slot, at(next_windows, (seed * size + i) * window), window)
-                returns[0, seed, 0, i], returns[1, seed, 0, i] = total, discount
+                totals[i], discounts[i] = total, discount
         if self.masks.size:
             self._gather_masks(windows, batch.masks)
             self._gather_masks(next_windows, batch.next_masks)
@@ -172,14 +192,17 @@ class Replay(Struct):
     @compiled
     def _gather_masks(self, windows: Ints3, out: Bools3) -> None:
         """An episode's last observation may allow no action; it is then taken to allow all."""
-        seeds, actions, size = out.shape
+        (seeds, actions, size), window = out.shape, self.window
         for seed in range(seeds):
+            held, newest, target = at(self.masks[seed], 0), at(windows[seed], window - 1), at(out[seed], 0)
             for i in range(size):
-                mask, none = self.masks[seed, windows[seed, i, -1]], True
+                prefetch(at(held, newest[i * window] * actions))
+            for i in range(size):
+                mask, none = at(held, newest[i * window] * actions), True
                 for action in range(actions):
                     none &= not mask[action]
                 for action in range(actions):
-                    out[seed, action, i] = mask[action] | none
+                    target[action * size + i] = mask[action] | none
 
     @compiled
     def prioritise(self, batch: Batch, errors: Floats3) -> None:

@@ -10,8 +10,9 @@ import numpy as np
 from numba.extending import register_jitable
 
 from qsweep.rl.native.pointers import Pointer, at
+from qsweep.rl.native.simd import load_part, splat, store_part, where_above
 from qsweep.rl.native.structs import Doubles3, Floats3, Ints1, Struct, compiled, inner
-from qsweep.rl.replay.batches import States
+from qsweep.rl.replay.batches import SHORT_ROW, States
 from qsweep.rl.replay.ring import IDLE
 
 CLIP = 10.0  # a scaled observation is at most this many standard deviations from the mean
@@ -68,14 +69,25 @@ def _scale(rows: np.ndarray, slots: np.ndarray, terms: np.ndarray, clip: np.floa
         chosen, shifts, factors = at(slots, seed * count), at(terms[seed], 0), at(terms[seed], channels)
         for i in range(count):
             source, target = at(rows, (seed * length + chosen[i]) * size), at(out[seed], i * size)
-            if width == 1:
-                for j in range(size):
-                    target[j] = min(max((np.float32(source[j]) - shifts[j]) * factors[j], -clip), clip)
-                continue
             for c in range(channels):
                 shift, factor = shifts[c], factors[c]
                 for j in range(c * width, (c + 1) * width):
                     target[j] = min(max((np.float32(source[j]) - shift) * factor, -clip), clip)
+
+
+@inner
+def _scale_vectors(rows: np.ndarray, slots: np.ndarray, terms: np.ndarray, clip: np.float32, out: np.ndarray) -> None:
+    """`_scale`, for floats of which each is a channel."""
+    count, (seeds, length, size) = slots.shape[1] * slots.shape[2], rows.shape
+    for seed in range(seeds):
+        chosen, own = at(slots, seed * count), at(terms[seed], 0)
+        for j in range(0, size, len(SHORT_ROW)):
+            source, target, left = at(rows, seed * length * size + j), at(out[seed], j), size - j
+            shift, factor = load_part(at(own, j), left, SHORT_ROW), load_part(at(own, size + j), left, SHORT_ROW)
+            for i in range(count):
+                x = (load_part(at(source, chosen[i] * size), left, SHORT_ROW) - shift) * factor
+                x = where_above(x, clip, clip, x)
+                store_part(at(target, i * size), left, where_above(splat(-clip, SHORT_ROW), x, -clip, x))
 
 
 class ObservationScaler(Struct):
@@ -120,6 +132,8 @@ class ObservationScaler(Struct):
         """`room` is what `room_for` gave for `states`."""
         if states.classes:
             room.level = self.terms[0, 1, 0]
+        elif states.floats.size and states.floats.shape[2] == self.terms.shape[2]:
+            _scale_vectors(states.floats, states.slots, self.terms, np.float32(self.clip), room.floats)
         elif states.floats.size:
             _scale(states.floats, states.slots, self.terms, np.float32(self.clip), room.floats)
         else:

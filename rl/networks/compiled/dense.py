@@ -13,7 +13,18 @@ import torch
 
 from qsweep.rl.native.pointers import Pointer, at, clear, copy
 from qsweep.rl.native.simd import Lanes, load, splat, square_root, store, where_above
-from qsweep.rl.native.structs import Floats1, Floats2, Floats3, Ints2, MaybeNone, Struct, callback, compiled, inner
+from qsweep.rl.native.structs import (
+    Floats1,
+    Floats2,
+    Floats3,
+    Ints2,
+    MaybeNone,
+    Struct,
+    callback,
+    compiled,
+    inlined,
+    inner,
+)
 from qsweep.rl.networks.architecture import Architecture, aligned
 from qsweep.rl.networks.compiled.kernels import NORM_EPSILON
 from qsweep.rl.networks.compiled.product import multiply, transpose
@@ -112,13 +123,13 @@ class CompiledLayers(Struct):
                     copy(source, at(panel, 0), features)
                     if looks_up:
                         self._look_up(panel, count, seed)
-                    _forward(layers, weights, leak, looks_up, panel, _SINGLE)
+                    _forward(layers, weights, leak, looks_up, panel, count, _SINGLE)
                 else:
                     panel = self._kept[top:] if keep else self._panel
                     transpose(source, features, count, features, at(panel, 0), _whole(PANEL))
                     if looks_up:
                         self._look_up(panel, count, seed)
-                    _forward(layers, weights, leak, looks_up, panel, _PANEL)
+                    _forward(layers, weights, leak, looks_up, panel, count, _PANEL)
                     top += self._height
                 for j in range(outputs.shape[1]):
                     copy(_row(panel, head + j), at(outputs, (seed * outputs.shape[1] + j) * batch + start), count)
@@ -160,7 +171,7 @@ class CompiledLayers(Struct):
                         multiply(_row(g, y), panel, one, turned, down, matrix, inputs, width, count, inputs, adding)
                     if i or result.size:
                         across, along = (width, one) if hidden else (one, inputs)
-                        _apply_weights(at(weights, weight), across, along, g, y, x, inputs, width)
+                        _apply_weights(at(weights, weight), across, along, g, count, y, x, inputs, width)
                 if result.size:
                     transpose(at(g, 0), panel, features, count, turned, down)
                     for state in range(count):
@@ -222,14 +233,22 @@ def _unpack(layers: np.ndarray, i: int) -> Any:
 
 @inner
 def _apply_weights(
-    weight: Pointer, down: int, along: int, panel: np.ndarray, source: int, target: int, rows: int, depth: int
+    weight: Pointer,
+    down: int,
+    along: int,
+    panel: np.ndarray,
+    count: int,
+    source: int,
+    target: int,
+    rows: int,
+    depth: int,
 ) -> None:
-    """The panel's rows from `target` on are `weight` (rows, depth) times those from `source` on."""
+    """The panel's rows from `target` on are `weight` (rows, depth) times those from `source` on, in `count` columns."""
     n = panel.shape[1]
-    multiply(weight, down, along, _row(panel, source), n, _row(panel, target), n, rows, depth, n, np.bool_(False))
+    multiply(weight, down, along, _row(panel, source), n, _row(panel, target), n, rows, depth, count, np.bool_(False))
 
 
-@inner
+@inlined
 def _add_scaled(source: Pointer, step: int, scale: np.float32, target: Pointer, target_step: int, count: int) -> None:
     if step == target_step == 1:  # this loop runs in vectors
         for i in range(count):
@@ -241,7 +260,7 @@ def _add_scaled(source: Pointer, step: int, scale: np.float32, target: Pointer, 
 
 @inner
 def _forward(
-    layers: np.ndarray, weights: Pointer, leak: np.float32, looked_up: bool, panel: np.ndarray, lanes: Lanes
+    layers: np.ndarray, weights: Pointer, leak: np.float32, looked_up: bool, panel: np.ndarray, count: int, lanes: Lanes
 ) -> None:
     one = _whole(1)
     for i in range(len(layers)):
@@ -255,7 +274,7 @@ def _forward(
             )
         else:
             down, along = (one, width) if hidden else (inputs, one)
-            _apply_weights(matrix, down, along, panel, x, y, width, inputs)
+            _apply_weights(matrix, down, along, panel, count, x, y, width, inputs)
         if not norm:
             slope = leak if hidden else np.float32(1)
             for j in range(width):

@@ -1,4 +1,4 @@
-"""The matrix product and the transposition of the dense layers on a CPU.
+"""The matrix product and the transposition of the dense layers on a CPU, and the tile of every product.
 
 At these sizes a BLAS loses much of its rate to being called and to packing its operands. This packs neither. Each sum
 runs in one order, so no result depends on the size of a tile, or on where its operands lie in memory.
@@ -23,7 +23,7 @@ _WIDTH = 2 * BLOCK
 _HEIGHT = 8 if _AVX512 else 6  # a tile's sums then take half of the 32 registers, or 12 of the 16
 # Tiles, as tuples of that many rows and columns: a length is part of a tuple's type, so it is known when compiling.
 _TALL, _SHORT, _ONE = (0,) * _HEIGHT, (0,) * 4, (0,)
-_NARROW, _WIDE = (0,) * _WIDTH, (0,) * (2 * _WIDTH)
+_HALF, _NARROW, _WIDE = (0,) * BLOCK, (0,) * _WIDTH, (0,) * (2 * _WIDTH)
 _FLOAT, _INT = ir.FloatType(), cgutils.int32_t
 
 
@@ -43,38 +43,20 @@ def multiply(
 ) -> None:
     """`out = a @ b`, or `out += a @ b`. Up to 31 floats past a row of `b` are read, and have no effect."""
     column = 0
-    while rows == 1 and columns - column >= len(_WIDE):
-        _tile(
-            a, down, along, at(b, column), b_down, at(out, column), out_down, 1, depth, len(_WIDE), adding, _ONE, _WIDE
-        )
-        column += len(_WIDE)
     while column < columns:
         row, right, left = 0, at(b, column), columns - column
         while row < rows:
-            source, target = at(a, row * down), at(out, row * out_down + column)
-            if rows - row >= _HEIGHT:
-                _tile(
-                    source, down, along, right, b_down, target, out_down, _HEIGHT, depth, left, adding, _TALL, _NARROW
-                )
-                row += _HEIGHT
+            operands = at(a, row * down), down, along, right, b_down, at(out, row * out_down + column), out_down
+            if rows == 1 and left >= len(_WIDE):
+                height, width = tile(*operands, 1, depth, len(_WIDE), adding, _ONE, _WIDE)
+            elif rows - row < _HEIGHT:
+                height, width = tile(*operands, rows - row, depth, left, adding, _SHORT, _NARROW)
+            elif left <= BLOCK:
+                height, width = tile(*operands, _HEIGHT, depth, left, adding, _TALL, _HALF)
             else:
-                _tile(
-                    source,
-                    down,
-                    along,
-                    right,
-                    b_down,
-                    target,
-                    out_down,
-                    rows - row,
-                    depth,
-                    left,
-                    adding,
-                    _SHORT,
-                    _NARROW,
-                )
-                row += len(_SHORT)
-        column += _WIDTH
+                height, width = tile(*operands, _HEIGHT, depth, left, adding, _TALL, _NARROW)
+            row += height
+        column += width
 
 
 @inner
@@ -104,7 +86,7 @@ class _Vectors:
         return self.builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(_INT, self.width), lanes))
 
     def row(self, first: Any, row: Any, down: Any) -> Any:
-        return self.builder.bitcast(self.builder.gep(first, [self.builder.mul(row, down)]), self.kind.as_pointer())
+        return self.builder.bitcast(self.builder.gep(first, [_offset(self.builder, row, down)]), self.kind.as_pointer())
 
     def load_part(self, pointer: Any) -> Any:
         return self._call("masked.load", ".p0", self.kind, pointer, _INT(4), self.mask, self.zero)
@@ -121,6 +103,14 @@ class _Vectors:
         return self.builder.call(function, arguments)
 
 
+def _offset(builder: Any, count: Any, step: Any) -> Any:
+    """Of `count` steps. A step that gathers is a pair, and gives `indices[count]` steps of its size."""
+    if not isinstance(step.type, ir.IntType):
+        indices, step = cgutils.unpack_tuple(builder, step, 2)
+        count = builder.zext(builder.load(builder.gep(indices, [count])), count.type)
+    return builder.mul(count, step)
+
+
 def _row_numbers(builder: Any, count: int, rows: Any) -> list[Any]:
     """0 to `count` - 1. Where there are fewer `rows`, the last one repeats."""
     last = builder.sub(rows, rows.type(1))
@@ -128,7 +118,7 @@ def _row_numbers(builder: Any, count: int, rows: Any) -> list[Any]:
 
 
 @intrinsic
-def _tile(
+def tile(
     typing: Any,
     a: Any,
     down: Any,
@@ -144,19 +134,22 @@ def _tile(
     height: Any,
     width: Any,
 ) -> Any:
-    """`multiply`, for as many rows and columns as `height` and `width` are long, with every sum in a register."""
+    """`multiply`, for as many rows and columns as `height` and `width` are long, with every sum in a register.
+
+    A step may also be a pair: a pointer to unsigned indices, and the step that each counts. Returns the tile's size.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         a, down, along, b, b_down, out, out_down, rows, depth, columns, adding, _, _ = values
         vectors, numbers = _Vectors(builder, width.count, columns), _row_numbers(builder, height.count, rows)
-        sources = [builder.gep(a, [builder.mul(row, down)]) for row in numbers]
+        sources = [builder.gep(a, [_offset(builder, row, down)]) for row in numbers]
         targets = [vectors.row(out, row, out_down) for row in numbers]
         sums = [cgutils.alloca_once_value(builder, vectors.zero) for _ in numbers]
         with builder.if_then(adding):
             for total, target in zip(sums, targets, strict=True):
                 builder.store(vectors.load_part(target), total)
         with cgutils.for_range(builder, depth) as loop:
-            right, step = builder.load(vectors.row(b, loop.index, b_down), align=4), builder.mul(loop.index, along)
+            right, step = builder.load(vectors.row(b, loop.index, b_down), align=4), _offset(builder, loop.index, along)
             for total, source in zip(sums, sources, strict=True):
                 left = vectors.splat(builder.load(builder.gep(source, [step])))
                 builder.store(vectors.multiply_add(left, right, builder.load(total)), total)
@@ -167,10 +160,11 @@ def _tile(
             with part:
                 for total, target in zip(sums, targets, strict=True):
                     vectors.store_part(builder.load(total), target)
-        return context.get_dummy_value()
+        return cgutils.pack_array(builder, [depth.type(height.count), depth.type(width.count)])
 
     n = types.intp
-    return types.none(a, n, n, b, n, out, n, n, n, n, types.boolean, height, width), emit
+    down, along, b_down, out_down = (n if isinstance(s, types.Integer) else s for s in (down, along, b_down, out_down))
+    return types.UniTuple(n, 2)(a, down, along, b, b_down, out, out_down, n, n, n, types.boolean, height, width), emit
 
 
 @intrinsic
