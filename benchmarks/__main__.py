@@ -9,6 +9,7 @@ from benchmarks.machine import pin
 
 app = typer.Typer(help=__doc__, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 Rows = Annotated[list[str] | None, typer.Argument(help="Rows to time, by name or by a part of it; all by default.")]
+Games = Annotated[list[str] | None, typer.Argument(help="Ids of games.")]
 Seconds = Annotated[float, typer.Option(help="CPU seconds to time each figure for.")]
 
 
@@ -44,7 +45,7 @@ def jax(
 
 
 @app.command()
-def python_games(games: Annotated[list[str] | None, typer.Argument(help="Ids of games.")] = None) -> None:
+def python_games(games: Games = None) -> None:
     """What the learner adds to a Python game's own step and to the network's arithmetic.
 
     The default games need `pip install box2d minatar`.
@@ -53,6 +54,15 @@ def python_games(games: Annotated[list[str] | None, typer.Argument(help="Ids of 
     from benchmarks.python_games import added
 
     added(games or [])
+
+
+@app.command()
+def default_run(games: Games = None) -> None:
+    """What test phases and logging add to a default run of `qsweep train`."""
+    pin(1)
+    from benchmarks.default_run import shares
+
+    shares(games or [])
 
 
 @app.command()

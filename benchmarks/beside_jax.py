@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from benchmarks.arithmetic import dense_operations
 from benchmarks.machine import hardware, print_table
 from benchmarks.rates import Ours, rates
 from benchmarks.rows import chosen
+from qsweep.jit import njit
 from qsweep.rl.config import Config
 from qsweep.rl.native.simd import load, store
 
@@ -29,7 +29,8 @@ _OURS = {
     "lr_anneal": "none",
 }
 _OURS |= {"weight_decay": 0, "grad_clip": 0, "epsilon_schedule": "linear"}
-_SHAPES = {"64-64": 32, "128-64": 128, "32": 64, "96-96-48": 48}  # with the batch. Only the first two were tuned to
+# Layers, with the batch. The kernels were tuned on profiles of the first four, and never of the last two.
+_SHAPES = {"64-64": 32, "128-64": 128, "32": 64, "96-96-48": 48, "120-84": 64, "256-256": 32}
 ROWS = {
     f"{env.partition('-')[0].lower()}-{layers}": Config.from_settings(
         _OURS | _SAME_WORK | {"env": env, "layers": layers, "batch_size": batch}

@@ -68,10 +68,10 @@ def _player(learner: Learner) -> Callable[[], object]:
 
 def _row(env: str) -> list[str]:
     random = {"epsilon_start": 1, "epsilon_end": 1, "epsilon_hold": 1, "eval_every": 0}
-    config = Config.from_settings({"recipe": "modern", "env": env} | random)
+    config = Config(recipe="modern", env=env, **random)
     with mock.patch("qsweep.rl.learner.make_agent", _NoNetwork):
-        plays = [_bare(config), _player(Learner(config, [0], None)), None]
-    plays[2] = _player(Learner(config, [0], None))
+        plays = [_bare(config), _player(Learner(config, [0], None))]
+    plays.append(_player(Learner(config, [0], None)))
     rounds = [[timeit(play, timer=time.process_time, number=1) for play in plays] for _ in range(_ROUNDS)]
     own, without, whole = np.array(rounds).T / _ACTIONS * 1e6
     return [env, *(f"{np.median(times):.1f}" for times in (own, without - own, whole - without, whole))]
