@@ -21,6 +21,7 @@ from qsweep.rl.sampling import fit_basis
 
 MODELS = [d + m for m in ("DQN-GS", "DQN-PCA", "DQCNN-PCA", "DQCNN-PCA-Mini") for d in ("", "D")]
 SEEDS, BATCH = 2, 16
+ATARI = dict(env="ALE/Breakout-v5", pool=1)
 # The compiled kernels, plain torch on the CPU, and plain torch on a GPU.
 DEVICES = [
     "compiled",
@@ -236,6 +237,12 @@ def test_settings(settings, device):
     check(device, **settings)
 
 
+def test_spragues_network_on_atari():
+    pytest.importorskip("ale_py")
+    network = dict(channels="16-32", kernels="8-4", strides="4-2", head_layers=256, batch_norm=False, leak=0)
+    check("compiled", model="DQN-GS", observation="frames", history=4, **ATARI, **network)
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     ("shape", "dtype", "settings"),
@@ -244,6 +251,9 @@ def test_settings(settings, device):
         ((3, 7, 7), "float32", dict(channels="8-8", kernels="2-3", strides="1-1", history=2, head_layers=8)),
         ((3, 21, 47), "uint8", dict(channels="8-8", kernels="4-3", strides="2-1", head_layers=8, layer_norm=True)),
         ((1, 30, 9), "float32", dict(channels=8, kernels=4, strides=2)),
+        # With a voted background, and a first dense layer that is computed as a convolution.
+        ((3, 21, 47), "uint8", ATARI | dict(channels="8-8", kernels="4-3", strides="2-1", head_layers=96, history=2)),
+        ((1, 30, 9), "float32", ATARI | dict(channels=8, kernels=4, strides=2, head_layers="400-300", dueling=True)),
     ],
 )
 def test_any_image_with_masks(shape, dtype, settings, device):

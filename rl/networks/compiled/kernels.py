@@ -6,75 +6,16 @@ Between layers a sample's row holds its difference from the background; inside a
 import numpy as np
 
 from qsweep.jit import njit
+from qsweep.rl.native.pointers import Pointer, at
 from qsweep.rl.native.simd import Lanes, load, splat, store, where_above
+from qsweep.rl.networks.compiled.gathered import correlate_rows, matrix, multiply_rows
 from qsweep.rl.networks.compiled.maps import Layout, Links
+from qsweep.rl.networks.compiled.product import BLOCK, transpose
 
 NORM_EPSILON, NORM_MOMENTUM = 1e-5, 0.1  # torch's
-_CHUNK = 128  # links whose rows stay in the first-level cache together
 
 _inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
 _outer = njit(cache=True, no_cfunc_wrapper=True, error_model="numpy")
-
-
-@_inner
-def _multiply(
-    x: np.ndarray,
-    weight: np.ndarray,
-    sources: np.ndarray,
-    targets: np.ndarray,
-    count: int,
-    out: np.ndarray,
-    lanes: Lanes,
-) -> None:
-    """out[targets] += x[sources] @ weight, four rows at a time. A short last group repeats a row, harmlessly."""
-    last = count - 1
-    for i in range(0, count, 4):
-        i0, i1, i2, i3 = (
-            np.uint32(i),
-            np.uint32(min(i + 1, last)),
-            np.uint32(min(i + 2, last)),
-            np.uint32(min(i + 3, last)),
-        )
-        s0, s1, s2, s3 = sources[i0], sources[i1], sources[i2], sources[i3]
-        t0, t1, t2, t3 = targets[i0], targets[i1], targets[i2], targets[i3]
-        for j in range(0, out.shape[1], len(lanes)):
-            a0, a1 = load(out, t0, j, lanes), load(out, t1, j, lanes)
-            a2, a3 = load(out, t2, j, lanes), load(out, t3, j, lanes)
-            for k in range(x.shape[1]):
-                w = load(weight, k, j, lanes)
-                a0 += w * x[s0, k]
-                a1 += w * x[s1, k]
-                a2 += w * x[s2, k]
-                a3 += w * x[s3, k]
-            store(out, t0, j, a0)
-            store(out, t1, j, a1)
-            store(out, t2, j, a2)
-            store(out, t3, j, a3)
-
-
-@_inner
-def _correlate(
-    x: np.ndarray, g: np.ndarray, sources: np.ndarray, targets: np.ndarray, count: int, out: np.ndarray, lanes: Lanes
-) -> None:
-    """out += x[sources].T @ g[targets], four rows of `out` at a time."""
-    last = x.shape[1] - 1
-    for start in range(0, count, _CHUNK):
-        for j in range(0, out.shape[1], len(lanes)):
-            for k in range(0, last + 1, 4):
-                k0, k1 = np.uint32(k), np.uint32(min(k + 1, last))
-                k2, k3 = np.uint32(min(k + 2, last)), np.uint32(min(k + 3, last))
-                a0, a1 = load(out, k0, j, lanes), load(out, k1, j, lanes)
-                a2, a3 = load(out, k2, j, lanes), load(out, k3, j, lanes)
-                for i in range(np.uint64(start), np.uint64(min(start + _CHUNK, count))):
-                    source, row = sources[i], load(g, targets[i], j, lanes)
-                    a0 += row * x[source, k0]
-                    a1 += row * x[source, k1]
-                    a2 += row * x[source, k2]
-                    a3 += row * x[source, k3]
-                store(out, k0, j, a0)
-                store(out, k1, j, a1)
-                store(out, k2, j, a2)
-                store(out, k3, j, a3)
 
 
 @_inner
@@ -108,17 +49,23 @@ def _shares(layout: Layout) -> np.ndarray:
     return shares
 
 
+@_inner
+def _links_of(links: Links, tap: int) -> tuple[Pointer, Pointer, np.int64]:
+    return at(links.sources[tap], 0), at(links.targets[tap], 0), np.int64(links.counts[tap])
+
+
 @_outer
 def convolve(
     x: np.ndarray, links: Links, layout: Layout, weight: np.ndarray, bias: np.ndarray, lanes: Lanes
 ) -> np.ndarray:
     """Differences in, values out. weight (taps, inputs, outputs); bias (1, outputs)."""
-    z = np.empty((len(layout.places), bias.shape[1]), np.float32)
+    z = matrix(len(layout.places), bias.shape[1])
     for j in range(0, z.shape[1], len(lanes)):
         for row in range(len(z)):
             store(z, row, j, load(bias, 0, j, lanes) if row < layout.starts[0] else splat(0, lanes))
     for tap in range(len(weight)):
-        _multiply(x, weight[tap], links.sources[tap], links.targets[tap], links.counts[tap], z, lanes)
+        sources, targets, count = _links_of(links, tap)
+        multiply_rows(x, sources, at(weight[tap], 0), z.shape[1], z, targets, count)
     _spread(z, layout, 1.0, lanes)
     return z
 
@@ -127,29 +74,32 @@ def convolve(
 def weight_gradient(
     g: np.ndarray, x: np.ndarray, links: Links, layout: Layout, weight: np.ndarray, bias: np.ndarray, lanes: Lanes
 ) -> None:
-    """Add the gradients of `convolve` to `weight` and `bias`. `g` becomes the gradient of the output's differences."""
+    """Fill `weight` and `bias` with the gradients of `convolve`. `g` becomes that of the output's differences."""
     _collect(g, layout, 1.0, lanes)
     for j in range(0, g.shape[1], len(lanes)):
+        total = splat(0, lanes)
         for place in range(layout.starts[0]):
-            store(bias, 0, j, load(bias, 0, j, lanes) + load(g, place, j, lanes))
+            total += load(g, place, j, lanes)
+        store(bias, 0, j, total)
     for tap in range(len(weight)):
-        _correlate(x, g, links.sources[tap], links.targets[tap], links.counts[tap], weight[tap], lanes)
+        sources, targets, count = _links_of(links, tap)
+        correlate_rows(x, sources, g, targets, count, at(weight[tap], 0))
 
 
 @_outer
 def input_gradient(g: np.ndarray, links: Links, inputs: Layout, weight: np.ndarray, lanes: Lanes) -> np.ndarray:
     """The gradient of the previous layer's values, from `g` as `weight_gradient` left it."""
     taps, rows, columns = weight.shape
-    out = np.empty((len(inputs.places), rows), np.float32)
+    out = matrix(len(inputs.places), rows)
     for j in range(0, rows, len(lanes)):
         for row in range(len(out)):
             store(out, row, j, splat(0, lanes))
-    transposed = np.empty((columns, rows), np.float32)
+    down = -(-rows // BLOCK) * BLOCK
+    transposed = matrix(columns + BLOCK, down)
     for tap in range(taps):
-        for row in range(rows):
-            for column in range(columns):
-                transposed[column, row] = weight[tap, row, column]
-        _multiply(g, transposed, links.targets[tap], links.sources[tap], links.counts[tap], out, lanes)
+        sources, targets, count = _links_of(links, tap)
+        transpose(at(weight[tap], 0), columns, rows, columns, at(transposed, 0), down)
+        multiply_rows(g, targets, at(transposed, 0), down, out, sources, count)
     _collect(out, inputs, -1.0, lanes)
     return out
 
@@ -199,7 +149,7 @@ def activate(
     lanes: Lanes,
 ) -> np.ndarray:
     """Normalise by `statistics` (mean, variance) and `norm` (gain, shift), then the leaky ReLU."""
-    y = np.empty(z.shape, np.float32)
+    y = matrix(len(z), z.shape[1])
     reciprocal = _reciprocal_deviation(statistics)
     for j in range(0, z.shape[1], len(lanes)):
         mean, scale = load(statistics, 0, j, lanes), load(reciprocal, 0, j, lanes)
@@ -275,7 +225,7 @@ def pool_gradient(
 ) -> np.ndarray:
     """Hand each gradient to the first place of its window that reached the maximum."""
     channels = y.shape[1]
-    out = np.empty(y.shape, np.float32)
+    out = matrix(len(y), channels)
     for j in range(0, channels, len(lanes)):
         for row in range(len(out)):
             store(out, row, j, splat(0, lanes))

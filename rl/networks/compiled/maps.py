@@ -12,6 +12,9 @@ import numpy as np
 from qsweep.jit import njit
 from qsweep.rl.native.simd import Lanes, load, store
 from qsweep.rl.networks.architecture import Convolution
+from qsweep.rl.networks.compiled.gathered import matrix
+
+_VOTERS = 32  # more would hardly change the result
 
 
 class Layout(NamedTuple):
@@ -45,26 +48,53 @@ def reach(conv: Convolution) -> Reach:
     return Reach(pairs.astype(np.uint32), starts.astype(np.uint32), conv.kernel**2, conv.output_places)
 
 
+def dense_reach(places: int) -> Reach:
+    """A dense layer is a convolution with a tap for each place of its input, and one place of output."""
+    pairs = np.stack([np.arange(places), np.zeros(places, int)], axis=1)
+    return Reach(pairs.astype(np.uint32), np.arange(places + 1, dtype=np.uint32), places, 1)
+
+
+@njit(cache=True)
+def vote(images: np.ndarray, planes: np.ndarray, channels: int) -> np.ndarray:
+    """Each pixel's value in most of `images[planes]`, where one has a majority (Boyer and Moore's vote).
+
+    images (planes, pixels); planes (batch, history * channels), of which the first `channels` vote.
+    Returns (channels, pixels).
+    """
+    winners = np.empty((channels, images.shape[1]), images.dtype)
+    for c in range(channels):
+        winner, leads = winners[c], np.zeros(images.shape[1], np.uint8)
+        for sample in range(min(len(planes), _VOTERS)):
+            image = images[planes[sample, c]]
+            for i in range(len(image)):
+                value, held, lead = image[i], winner[i], leads[i]
+                winner[i] = held = held if lead else value
+                leads[i] = lead + 1 if value == held else lead - 1
+    return winners
+
+
 @njit(cache=True)
 def cut_blocks(
     images: np.ndarray,
     plus: np.ndarray,
+    bases: np.ndarray,
     minus: np.ndarray,
     background: np.ndarray,
     width: int,
     unit: float,
     block: Lanes,
 ) -> tuple[np.ndarray, Layout]:
-    """The map whose background is `images[background]`, and whose samples add `images[plus] - images[minus]` to it.
+    """The map whose background is `bases[background]`, and whose samples add `images[plus] - bases[minus]` to it.
 
-    images (planes, height * width); plus and minus (batch, channels); background (channels,); `unit` scales the values.
+    images and bases (planes, height * width); plus and minus (batch, channels); background (channels,); `unit` scales
+    the values.
     """
     batch, channels = plus.shape
     size = len(block)
     down, across = images.shape[1] // width // size, width // size
     places = np.empty((batch + 1) * down * across + 1, np.uint32)
     starts = np.empty(batch + 1, np.int64)
-    values = np.empty((len(places), channels * size * size), np.float32)
+    values = matrix(len(places), channels * size * size)
     changed = np.empty(images.shape[1], np.uint8)
     band = np.empty(width, np.uint8)
     corners = np.empty(down * across, np.int64)
@@ -74,14 +104,14 @@ def cut_blocks(
         corners[place] = (place // across * width + place % across) * size
         for c in range(channels):
             for dy in range(size):
-                pixels = load(images, background[c], corners[place] + dy * width, block)
+                pixels = load(bases, background[c], corners[place] + dy * width, block)
                 store(values, place, (c * size + dy) * size, pixels * unit)
     rows = starts[0] = down * across
 
     for sample in range(batch):
         changed[:] = 0
         for c in range(channels):
-            new, old = images[plus[sample, c]], images[minus[sample, c]]
+            new, old = images[plus[sample, c]], bases[minus[sample, c]]
             for i in range(len(changed)):
                 changed[i] |= new[i] != old[i]
         for y in range(down):
@@ -105,8 +135,9 @@ def cut_blocks(
         for c in range(channels):
             for row in range(starts[sample], rows):
                 for dy in range(size):
-                    at = corners[places[np.uint64(row)]] + dy * width
-                    difference = load(images, plus[sample, c], at, block) - load(images, minus[sample, c], at, block)
+                    corner = corners[places[np.uint64(row)]] + dy * width
+                    new_pixels = load(images, plus[sample, c], corner, block)
+                    difference = new_pixels - load(bases, minus[sample, c], corner, block)
                     store(values, row, (c * size + dy) * size, difference * unit)
         starts[sample + 1] = rows
     return values[:rows], Layout(places[:rows], starts)

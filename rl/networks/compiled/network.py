@@ -54,7 +54,10 @@ class Network(Struct):
     def __init__(self, architecture: Architecture, weights: Tensor, gradients: Tensor | None = None) -> None:
         tensors = views(architecture, weights)
         slopes = {} if gradients is None else views(architecture, gradients)
-        self.stem: Stem = SparseConvolutions(architecture, tensors, slopes) if architecture.convolutions else Vectors()
+        self.stem: Stem = Vectors()
+        if architecture.convolutions:
+            self.stem = stem = SparseConvolutions(architecture, tensors, slopes)
+            architecture = stem.rest
         self.layers: Any = (
             CompiledLayers(architecture, weights.numpy(), None if gradients is None else gradients.numpy())
             if fits_cache(architecture)

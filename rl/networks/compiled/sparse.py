@@ -1,31 +1,34 @@
 """The convolutions on a CPU, which compute only where an image differs from the batch's background."""
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
+from qsweep.rl.config import Config
 from qsweep.rl.native.simd import lanes_for
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.networks.compiled import kernels, maps
+from qsweep.rl.networks.compiled.dense import fits_cache
 from qsweep.rl.networks.compiled.stem import Mode
 from qsweep.rl.replay.batches import States
 
 
 class Images(NamedTuple):
-    """One seed's batch: its blocks, and the links and output layout of each convolution."""
+    """One seed's batch: its blocks, and the links and output layout of each layer."""
 
     blocks: np.ndarray
     plan: list[tuple[maps.Links, maps.Layout]]
 
 
 class _Layer:
-    """One seed's convolution, batch norm and leaky ReLU."""
+    """One seed's convolution or dense layer, batch norm and leaky ReLU."""
 
     def __init__(
         self, tensors: dict[str, np.ndarray], gradients: dict[str, np.ndarray], leak: float, last: bool
     ) -> None:
-        self.weight, self.bias = tensors["weight"], tensors["bias"][None]
+        self.weight, self.bias = tensors["weight"], tensors["bias"]
         self.gradients, self.leak, self.last = gradients, leak, last
         _, inputs, outputs = self.weight.shape
         self.input_lanes, self.lanes = lanes_for(inputs), lanes_for(outputs)
@@ -46,39 +49,63 @@ class _Layer:
     def backward(self, g: np.ndarray, inputs: maps.Layout | None) -> np.ndarray:
         x, z, statistics, links, layout = self.kept
         del self.kept
-        weight, bias = self.gradients["weight"], self.gradients["bias"][None]
-        weight.fill(0)
-        bias.fill(0)
-        norm = self.gradients.get("norm")
+        weight, bias, norm = self.gradients["weight"], self.gradients["bias"], self.gradients.get("norm")
         kernels.activation_gradient(g, z, layout, statistics, self.norm, self.leak, norm, self.lanes)
         kernels.weight_gradient(g, x, links, layout, weight, bias, self.lanes)
         return g if inputs is None else kernels.input_gradient(g, links, inputs, self.weight, self.input_lanes)
 
 
-def _arrays(tensors: dict[str, Tensor], layer: int, seed: int) -> dict[str, np.ndarray]:
-    prefix = f"conv{layer}."
-    return {name.removeprefix(prefix): view[seed].numpy() for name, view in tensors.items() if name.startswith(prefix)}
+def _arrays(tensors: dict[str, Tensor], layer: str, taps: int, seed: int) -> dict[str, np.ndarray]:
+    """A layer's tensors in the shapes that the kernels take."""
+    shapes = {"weight": (taps, -1), "bias": (1,), "norm": (2,), "running": (2,)}
+    found = {part: tensors[name][seed].numpy() for part in shapes if (name := f"{layer}.{part}") in tensors}
+    return {part: array.reshape(*shapes[part], array.shape[-1]) for part, array in found.items()}
+
+
+def _keeps_rounding(config: Config) -> bool:
+    """Under the paper's recipe sums keep the order in which its results were made, except on Atari."""
+    return config.recipe == "paper" and not config.is_atari
+
+
+def _takes_dense_layer(architecture: Architecture) -> bool:
+    """A large first dense layer is most of the work, and it too can skip what equals the background."""
+    config = architecture.config
+    is_convolution = bool(config.head_layers) and architecture.pool == 1 and not config.layer_norm
+    return is_convolution and not fits_cache(architecture) and not _keeps_rounding(config)
 
 
 class SparseConvolutions:
+    """It may also compute the first dense layer. `rest` is the architecture of the dense layers that it leaves."""
+
     trainable = True
 
     def __init__(self, architecture: Architecture, tensors: dict[str, Tensor], gradients: dict[str, Tensor]) -> None:
         config, convolutions = architecture.config, architecture.convolutions
         self.format, self.width, self.block = architecture.row_format, architecture.shape[-1], (0,) * architecture.block
         self.channels = architecture.state_shape[0] // config.history  # of one observation
-        self.reaches = [maps.reach(conv) for conv in convolutions]
-        self.planned: maps.Layout | None = None
+        self.votes = not _keeps_rounding(config)
+        self.voted = np.tile(np.arange(self.channels), config.history)  # one image stands for a whole history
+        reaches = {f"conv{i}": maps.reach(conv) for i, conv in enumerate(convolutions)}
+        (height, width), size = convolutions[-1].output_size, architecture.pool
+        self.rest = copy(architecture)
+        if _takes_dense_layer(architecture):
+            reaches[architecture.dense[0]], height, width = maps.dense_reach(height * width), 1, 1
+            self.rest.dense, self.rest.widths = architecture.dense[1:], architecture.widths[1:]
+        self.reaches, self.features, last = list(reaches.values()), self.rest.widths[0], next(reversed(reaches))
+        self.planned: tuple[bytes, bytes] | None = None
         self.plan: list[tuple[maps.Links, maps.Layout]] = []
-        self.features = architecture.widths[0]
         self.seeds = [
             [
-                _Layer(_arrays(tensors, i, seed), _arrays(gradients, i, seed), config.slope, i == len(convolutions) - 1)
-                for i in range(len(convolutions))
+                _Layer(
+                    _arrays(tensors, name, reach.taps, seed),
+                    _arrays(gradients, name, reach.taps, seed),
+                    config.slope,
+                    name == last,
+                )
+                for name, reach in reaches.items()
             ]
             for seed in range(len(tensors["head.bias"]))
         ]
-        (height, width), size = convolutions[-1].output_size, architecture.pool
         y, x, dy, dx = np.indices((height // size, width // size, size, size))
         self.windows = ((y * size + dy) * width + x * size + dx).reshape(-1, size * size).astype(np.uint32)
 
@@ -90,25 +117,22 @@ class SparseConvolutions:
         if channels > 1:  # each channel is a row of its own
             images = images.reshape(len(images) * channels, -1)
             slots = (slots[:, :, None] * channels + np.arange(channels)).reshape(len(slots), -1)
-        plus, minus = (slots[:, channels:], slots[:, :-channels]) if held.subtracts else (slots, np.empty_like(slots))
-        # Frames are mostly like any other frame, and differences are mostly like replay's blank last row.
-        blank = held.subtracts or (held.centred and len(slots) > 1)
-        background = np.full(plus.shape[1], len(images) - 1) if blank else plus[0]
-        if not held.subtracts:
-            minus[:] = background
-        blocks, layout = maps.cut_blocks(
-            images, plus.copy(), minus.copy(), background, self.width, held.unit, self.block
-        )
+        plus = slots[:, channels:].copy() if held.subtracts else slots
+        bases = images
+        if held.subtracts or (held.centred and len(slots) > 1):  # differences are mostly like replay's blank last row
+            background = np.full(plus.shape[1], len(images) - 1)
+        elif self.votes and len(slots) > 2:  # against one state, every other would also differ where its sprites are
+            bases, background = maps.vote(images, slots, channels), self.voted
+        else:
+            background = plus[0]
+        minus = slots[:, :-channels].copy() if held.subtracts else background[None].repeat(len(plus), axis=0)
+        blocks, layout = maps.cut_blocks(images, plus, bases, minus, background, self.width, held.unit, self.block)
         return Images(blocks, self._plan(layout))
 
     def _plan(self, layout: maps.Layout) -> list[tuple[maps.Links, maps.Layout]]:
         """Dense images, such as the Mini models', have the same layout every time."""
-        if not (
-            self.planned
-            and len(layout.places) == len(self.planned.places)
-            and all(map(np.array_equal, layout, self.planned))
-        ):
-            self.planned, self.plan = layout, []
+        if (key := (layout.places.tobytes(), layout.starts.tobytes())) != self.planned:
+            self.planned, self.plan = key, []
             for reach in self.reaches:
                 links, layout = maps.link(layout, reach)
                 self.plan.append((links, layout))

@@ -12,8 +12,7 @@ from qsweep.rl.networks.compiled.stem import Mode
 class WideLayers:
     """The dense layers and the head of every seed as stacked products, differentiated by autograd.
 
-    Autograd stops at each product. A weight's gradient is then written in place, which spares an Atari update a tenth
-    of its time in copies.
+    Autograd stops at each product. A weight's gradient is then written in place, which spares a tenth of the time.
     """
 
     def __init__(self, architecture: Architecture, tensors: dict[str, Tensor], gradients: dict[str, Tensor]) -> None:
@@ -23,7 +22,7 @@ class WideLayers:
         self.leaves = {
             name: view.detach().requires_grad_()
             for name, view in tensors.items()
-            if not name.startswith("conv") and (name.startswith("head") or not name.endswith("weight"))
+            if name.startswith("head") or (name.partition(".")[0] in self.hidden and not name.endswith("weight"))
         }
         self.learning = tensors | self.leaves
 

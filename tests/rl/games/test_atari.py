@@ -1,3 +1,5 @@
+import io
+
 import cv2
 import gymnasium
 import numpy as np
@@ -5,6 +7,7 @@ import pytest
 
 from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import describe, make_games, to_frame
+from qsweep.rl.learner import Learner
 
 pytest.importorskip("ale_py")
 
@@ -93,3 +96,15 @@ def test_the_action_set_is_minimal_unless_asked_and_the_state_is_the_ram():
     assert describe(config_of())[:3] == (4, (84, 84), np.uint8)
     every = config_of(env_kwargs={"full_action_space": True}, observation="state")
     assert describe(every)[:3] == (18, (128,), np.float32)
+
+
+def test_a_restored_seed_learns_exactly_as_it_does_beside_another():
+    network = dict(channels="16-32", kernels="8-4", strides="4-2", head_layers=128)
+    config = Config(env="ALE/Breakout-v5", steps=100, batch_size=8, eval_every=0, **network)
+    both, paused, restored = (Learner(config, seeds, None) for seeds in ([0, 1], [1], [1]))
+    paused.advance(70)
+    paused.save(file := io.BytesIO())
+    restored.load(io.BytesIO(file.getvalue()))
+    for run in (both, restored):
+        run.advance(100)
+    assert restored.policy(0) == both.policy(1) != paused.policy(0)
