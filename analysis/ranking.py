@@ -10,7 +10,7 @@ import numpy as np
 
 from qsweep.analysis.runs import Run
 from qsweep.sweeps.search.ranking import rank
-from qsweep.sweeps.search.state import RunState, Tier, TrialState, lowest_score
+from qsweep.sweeps.search.state import Rules, RunState, Tier, TrialState, lowest_score
 
 
 @dataclass(eq=False, kw_only=True)
@@ -51,7 +51,7 @@ def rank_configurations(runs: Sequence[Run], varied: Callable[[Run], dict[str, A
     floor, groups = lowest(runs), defaultdict(list)
     for run in runs:
         groups[tuple(varied(run).items())].append(run)
-    entries = []
+    entries, races = [], {sweep for sweep in {run.sweep for run in runs} if Rules.of(sweep.spec).races}
     for order, (settings, own) in enumerate(groups.items()):
         search = [run for run in own if run.phase != "confirm"] or own
         fresh = [run for run in own if run.phase == "confirm" and search is not own]
@@ -63,6 +63,7 @@ def rank_configurations(runs: Sequence[Run], varied: Callable[[Run], dict[str, A
             settings=dict(settings),
             runs=search,
             confirm_runs=fresh,
+            raced=any(run.sweep in races for run in own),
         )
         entry.scores, entry.mean = np.array(entry.scores_of("search", floor)), entry.mean_of("search", floor)
         if all(run.tier != Tier.UNFINISHED for run in fresh):

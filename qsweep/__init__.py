@@ -3,17 +3,19 @@
 import json
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import import_module
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from qsweep.analysis.results import Results
     from qsweep.rl.policy import Policy
+    from qsweep.sweeps.runner import SweepExit
     from qsweep.sweeps.tune.trainable import Trainable
 
-__all__ = ["Policy", "Results", "Trainable", "load", "load_policy", "local_ray", "run"]
+__all__ = ["Policy", "Results", "Trainable", "load", "load_policy", "local_ray", "run", "tune"]
 _CLASSES = {
     "Policy": "qsweep.rl.policy",
     "Results": "qsweep.analysis.results",
@@ -44,13 +46,54 @@ def run(
 
     In a process that is connected to Ray, the sweep runs on that cluster unless `address` names another, or `local`.
     """
+    started = monotonic()
     from qsweep.sweeps.driver_process import run_apart
+    from qsweep.sweeps.runner import Launch
     from qsweep.sweeps.spec.schema import load_spec
 
-    written = [f"{name}={json.dumps(value, default=_listed, ensure_ascii=False)}" for name, value in settings.items()]
-    outcome = run_apart(
-        load_spec(spec, [*overrides, *written]), out and os.fspath(out), address, quiet=quiet, same_code=same_code
+    loaded = load_spec(spec, [*overrides, *_overrides(settings)])
+    return _results(run_apart(loaded, out, address, quiet=quiet, same_code=same_code, launch=Launch(started)))
+
+
+def tune(
+    env: str | Sequence[str],
+    /,
+    *overrides: str,
+    time: str | None = None,
+    shared: bool = False,
+    out: str | os.PathLike[str] | None = None,
+    address: str | None = None,
+    quiet: bool = False,
+    same_code: bool = False,
+    **settings: Any,
+) -> "Results":
+    """Tune a game or several, as `qsweep tune` does: `tune("Acrobot-v1", time="2m", steps=50_000)`.
+
+    The other arguments are those of `run`. `load_policy` takes the result.
+    """
+    started = monotonic()
+    from qsweep.sweeps.driver_process import cluster_of, run_apart
+    from qsweep.sweeps.runner import Launch, runs_here
+    from qsweep.sweeps.tuning import plan_tuning
+
+    tuning = plan_tuning(
+        env if isinstance(env, str) else ",".join(env),
+        [*overrides, *_overrides(settings)],
+        time,
+        shared=shared,
+        out=None if out is None else os.fspath(out),
+        here=runs_here(cluster_of(address)),
+        same_code=same_code,
     )
+    launch = Launch(started, is_timed=tuning.is_timed)
+    return _results(run_apart(tuning.spec, tuning.out, address, quiet=quiet, same_code=same_code, launch=launch))
+
+
+def _overrides(settings: Mapping[str, Any]) -> list[str]:
+    return [f"{name}={json.dumps(value, default=_listed, ensure_ascii=False)}" for name, value in settings.items()]
+
+
+def _results(outcome: "SweepExit") -> "Results":
     if outcome.interrupted:
         raise KeyboardInterrupt(f"the sweep in {outcome.location} was stopped. The same call goes on with it")
     if outcome.failed:

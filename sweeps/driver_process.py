@@ -16,16 +16,23 @@ from contextlib import suppress
 
 from qsweep.cluster.connect import current_address
 from qsweep.cluster.watchdog import LOST_EXIT
-from qsweep.sweeps.runner import Location, Prepared, SweepExit, run_prepared, runs_here, stop_signals
+from qsweep.sweeps.runner import Launch, Location, Prepared, SweepExit, run_prepared, runs_here, stop_signals
 from qsweep.sweeps.spec.schema import Spec
 
 _PROGRAM = "from qsweep.sweeps.driver_process import drive; drive()"
 
 
-def run_apart(spec: Spec, out: Location, address: str | None, *, quiet: bool, same_code: bool) -> SweepExit:
-    """As `run_sweep`. Without an address, a caller that is connected to Ray has the sweep run on that cluster."""
-    address = address or current_address()
-    sweep = Prepared.of(spec, out, runs_here(address), same_code)
+def cluster_of(address: str | None) -> str | None:
+    """Without an address, a caller that is connected to Ray has the sweep run on that cluster."""
+    return address or current_address()
+
+
+def run_apart(
+    spec: Spec, out: Location, address: str | None, *, quiet: bool, same_code: bool, launch: Launch | None = None
+) -> SweepExit:
+    """As `run_sweep`."""
+    address = cluster_of(address)
+    sweep = Prepared.of(spec, out, runs_here(address), same_code, launch)
     on_terminal = sys.stderr is sys.__stderr__ and os.isatty(2)
     answers, theirs = os.pipe()
     with os.fdopen(theirs, "wb"):

@@ -10,7 +10,7 @@ from qsweep.analysis.stats.inference import interval, iqm
 from qsweep.analysis.study import Study
 from qsweep.analysis.tables.formats import TIED, Column, Row, Table
 from qsweep.analysis.values import known_name
-from qsweep.sweeps.search.ranking import confirmation_remark
+from qsweep.sweeps.search.ranking import confirmation_remark, race_remark
 from qsweep.sweeps.search.state import LOST, Tier
 from qsweep.sweeps.wording import counted
 
@@ -52,6 +52,7 @@ def ranking_table(study: Study, by: str | None = None, top: int = 15) -> Table:
         table.rows += rows[: top or None]
         remarks = [
             confirmation_remark(study.rankings[env]),
+            not by_run and race_remark(study.rankings[env]),
             *caveats(study, env),
             top and rows[top:] and _hidden(rows[top:]),
         ]

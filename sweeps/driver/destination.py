@@ -1,22 +1,26 @@
 """Which directory a sweep goes to: a new one, or one that holds the same sweep or a part of it."""
 
 import itertools
+import math
+import shlex
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from qsweep.sweeps.driver import extension
 from qsweep.sweeps.driver.history import stored_config
 from qsweep.sweeps.driver.provenance import Code
+from qsweep.sweeps.spec.durations import written_duration
 from qsweep.sweeps.spec.schema import Spec, load_spec
 from qsweep.sweeps.spec.snapshot import Snapshot
 from qsweep.sweeps.spec.user_code import use_code
-from qsweep.sweeps.store.directory import FORMAT, MANIFEST, Directory
+from qsweep.sweeps.store.directory import CLOCK, FORMAT, MANIFEST, Directory
 from qsweep.sweeps.store.lock import LOCK
 from qsweep.sweeps.store.migration import migrate, upgraded_manifest
-from qsweep.sweeps.store.records import TrialRecord, to_json
+from qsweep.sweeps.store.records import ClockRecord, TrialRecord, to_json
 from qsweep.sweeps.store.versions import versions
 
 _NOT_CONTENT = (LOCK, f".{MANIFEST}.", "lost+found", ".DS_Store")
@@ -34,6 +38,7 @@ class Destination:
     held: dict[str, Any] = field(default_factory=dict)  # the manifest of the sweep that it goes on with
     trials: list[TrialRecord] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # for the user
+    clock: ClockRecord = field(default_factory=ClockRecord)  # as the driver is to go on from it
 
     def migrate(self) -> None:
         def added(trial: TrialRecord) -> dict[str, Any]:
@@ -43,6 +48,25 @@ class Destination:
 
         if self.held:
             migrate(self.directory, self.spec.objective.measure, added)
+
+    def write_clock(self) -> None:
+        """Before the manifest: afterwards, nothing shows that the spec gave a search that had ended more to do."""
+        if self.clock.ended != self.directory.clock().ended:
+            self.directory.storage.write(CLOCK, self.clock.as_json())
+
+    def direct(self, search: Literal["finish", "reopen"] | None) -> None:
+        """Apply `qsweep finish` or `--reopen`, and say why a search that stays ended does."""
+        again = f"qsweep resume {shlex.quote(self.directory.storage.location)}"
+        if search == "finish":
+            self.clock = self.clock._replace(ended="finish")
+        elif self.clock.ended == "time":
+            if search:
+                raise ValueError(f"its time limit ended this search. To go on, give it more: {again} --time +5m")
+            self.notes.append(f"Its time limit has ended the search. To go on: {again} --time +5m")
+        elif search:
+            self.clock = ClockRecord(self.clock.seconds)
+        elif self.clock.ended:
+            self.notes.append(f"`qsweep finish` has ended the search. To go on: {again} --reopen")
 
     def write_manifest(self, planned: int) -> None:
         manifest = {"versions": versions(), "created": datetime.now(UTC).isoformat(timespec="seconds")} | self.held
@@ -54,13 +78,16 @@ class Destination:
             self.directory.storage.write(MANIFEST, content)
 
 
+def places(name: str) -> Iterator[Path]:
+    return (Path("runs", name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
+
+
 def choose(spec: Spec, out: str | None, same_code: bool = False) -> Destination:
     """`out`, or else the first of runs/NAME, runs/NAME-2... that can take the sweep. Nothing is written."""
     if out is not None:
         return check(spec, Directory(out), same_code)
     passed: dict[Path, Occupied] = {}
-    for number in itertools.count(1):
-        path = Path("runs", spec.name if number == 1 else f"{spec.name}-{number}")
+    for path in places(spec.name):
         try:
             destination = check(spec, Directory(path))
             break
@@ -115,4 +142,19 @@ def check(spec: Spec, directory: Directory, same_code: bool = False, snapshot: S
         )
     if snapshot.digests and "code" not in manifest:
         notes.append(f"{where} does not record its code, so yours is taken to be unchanged since it ran.")
-    return Destination(directory, spec, code, manifest, trials, notes)
+    return Destination(directory, spec, code, manifest, trials, notes, _clock(held, spec, directory))
+
+
+def _clock(held: Spec, spec: Spec, directory: Directory) -> ClockRecord:
+    """A search that was ended early goes on if it is given more time, or more to try."""
+    clock, has_more_time = directory.clock(), (spec.time or math.inf) > (held.time or math.inf)
+    is_larger = extension.searches_more(held, spec)
+    confirms_more = spec.stored()["confirm"] != held.stored()["confirm"]
+    is_spent = clock.ended == "time" and not has_more_time and (is_larger or confirms_more)
+    if is_spent or (spec.time and spec.time != held.time and spec.time <= clock.seconds):
+        more = written_duration(2 * max(spec.time or 0, held.time or 0, clock.seconds))
+        raise ValueError(
+            f"{directory.storage.location} has run for {written_duration(clock.seconds)}, and a time limit counts all "
+            f"of that. Raise it, as with --time {more}, or choose another --out"
+        )
+    return ClockRecord(clock.seconds) if has_more_time or is_larger else clock

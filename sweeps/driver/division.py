@@ -27,15 +27,15 @@ def basis_id(config: Config) -> str | None:
 
 def stack_size(spec: Spec, config: Config, seeds: int) -> int:
     """How many seeds may share a job: those of the search, or more while they stay small."""
-    while seeds > len(spec.seeds) and trial_bytes(config, seeds) > SMALL_BYTES:
-        seeds = max(len(spec.seeds), math.ceil(seeds / 2))
+    while seeds > spec.first_seeds and trial_bytes(config, seeds) > SMALL_BYTES:
+        seeds = max(spec.first_seeds, math.ceil(seeds / 2))
     return seeds
 
 
 def divide(spec: Spec, trial: Trial, phase: Phase, cores: int, code: dict[str, str]) -> list[Job]:
     """Jobs for the unfinished seeds of that phase, over as many `cores`."""
     config, runs, wanted = trial.config, trial.runs_of(phase), trial.unfinished(phase)
-    judged = bool(spec.scheduler) and config.kind.learns and phase == "search"
+    judged = bool(spec.asha) and config.kind.learns and phase == "search"
     judged = judged and not any(run.status in ("finished", "empty") for run in runs.values())
     if judged:
         groups = [sorted(runs)]
@@ -65,9 +65,7 @@ def divide(spec: Spec, trial: Trial, phase: Phase, cores: int, code: dict[str, s
             ended=frozenset(group).difference(wanted),
             resumed=not trial.recorded.isdisjoint(group),
             judged=judged,
-            rungs=tuple(rungs(spec.scheduler.grace, spec.scheduler.reduction, config.budget))
-            if judged and spec.scheduler
-            else (),
+            rungs=tuple(rungs(spec.asha.grace, spec.asha.reduction, config.budget)) if judged and spec.asha else (),
             basis=basis_id(config),
             varied={"env": config.env} | varied(spec, config.settings, trial.variant),
             code=code,

@@ -1,23 +1,30 @@
 """One environment's search: which seeds to train next, whom ASHA stops, whom to confirm, and who won."""
 
 from collections import defaultdict, deque
+from collections.abc import Iterable
 
 from qsweep.sweeps.search import ranking
 from qsweep.sweeps.search.asha import RungScores
-from qsweep.sweeps.search.samplers import Sampler
-from qsweep.sweeps.search.state import Phase, Rules
+from qsweep.sweeps.search.sampler import Sampler
+from qsweep.sweeps.search.shared import SharedSampler
+from qsweep.sweeps.search.state import Phase, Rules, Tier
 from qsweep.sweeps.search.trial import Trial
 
 
 class EnvSearch:
     """Its trials are never compared with another environment's."""
 
-    def __init__(self, rules: Rules, reduction: int, sampler: Sampler, trials: list[Trial]) -> None:
-        self.rules, self.sampler, self.trials = rules, sampler, trials
+    def __init__(
+        self, rules: Rules, reduction: int, sampler: Sampler, trials: list[Trial], untuned: str | None = None
+    ) -> None:
+        """`untuned` is the id of a trial that is confirmed whatever its rank."""
+        self.rules, self.sampler, self.untuned = rules, sampler, untuned
+        self.trials = {trial.id: trial for trial in trials}
         self.waiting: deque[tuple[Trial, Phase]] = deque((t, "search") for t in trials if t.unfinished("search"))
-        self.settled = len(trials) - len(self.waiting)  # trials whose search seeds have all ended
+        self._settled = {trial for trial in trials if not trial.unfinished("search")}
+        self.closed: list[Phase] = []  # the phases that were ended early, by the clock or by the user
         self.candidates: list[Trial] | None = None  # once the search has ended
-        self.leader = ranking.winner(trials)  # so far, and in the end the winner
+        self.leader = self._best(trials)  # so far, and in the end the winner
         self.decided = False
         self._training = 0  # trials that were handed out and have not ended
         self._confirming: set[Trial] = set()
@@ -27,24 +34,50 @@ class EnvSearch:
                 self._rung_scores[trial.variant].enter(rung)
 
     @property
+    def settled(self) -> int:
+        """Trials whose first search seeds have all ended."""
+        return len(self._settled)
+
+    @property
     def unstarted(self) -> int:
-        return len(self.waiting) + self.sampler.left
+        return len(self.waiting) + (0 if self.closed else self.sampler.left)
 
     @property
     def work(self) -> float:
         """An estimate of what it has yet to hand out."""
-        left = self.sampler.work * len(self.rules.seeds)
+        left = 0 if self.closed else self.sampler.work * len(self.rules.seeds_of("search"))
         left += sum(trial.work * len(trial.unfinished(phase)) for trial, phase in self.waiting)
-        if self.candidates is None and self.trials:
-            left += (self.leader or self.trials[0]).work * self.rules.confirm_top * self.rules.confirm_seeds
+        if self.candidates is None and (typical := self.leader or next(iter(self.trials.values()), None)):
+            left += typical.work * self.rules.confirm_top * self.rules.confirm_seeds
         return left
+
+    @property
+    def shared_best(self) -> Trial | None:
+        """In a shared race, this environment's trial of the setting that serves all best."""
+        return self.sampler.best() if isinstance(self.sampler, SharedSampler) else None
+
+    @property
+    def has_answer(self) -> bool:
+        """Whether it could name a winner if it ended now, and set the untuned trial beside it."""
+        if (untuned := self.trials.get(self.untuned or "")) and untuned.tier == Tier.UNFINISHED and not untuned.results:
+            return False
+        if isinstance(self.sampler, SharedSampler):
+            return self.shared_best is not None
+        return self.leader is not None
+
+    def finalists(self) -> list[Trial]:
+        """Those that would be confirmed if the search ended now. Fresh seeds' scores play no part."""
+        chosen = ranking.candidates(self.trials.values(), self.rules.confirm_top or 1)
+        others = [self.shared_best, self.trials.get(self.untuned or "")]
+        return list(dict.fromkeys(chosen + [trial for trial in others if trial and trial.results]))
 
     def take(self) -> tuple[Trial, Phase] | None:
         """A trial whose unfinished seeds of that phase are to be trained now."""
-        if not self.waiting and (new := self.sampler.ask()):
-            new.expect(self.rules, "search")
-            self.trials.append(new)
-            self.waiting.append((new, "search"))
+        is_open = not self.closed and self.candidates is None
+        if not self.waiting and is_open and (trial := self.sampler.ask()):
+            trial.expect(self.rules, "search")
+            self.trials[trial.id] = trial
+            self.waiting.append((trial, "search"))
         self._training += bool(self.waiting)
         return self.waiting.popleft() if self.waiting else None
 
@@ -61,24 +94,47 @@ class EnvSearch:
         return all(rung.passed or rung.position > position for rung in trial.rungs)
 
     def end(self, trial: Trial) -> None:
-        """All seeds that `take` handed out with this trial have ended."""
+        """All seeds that `take` handed out with this trial have ended, or were dismissed."""
         self._training -= 1
-        if self.candidates is None:
-            self.settled += 1
+        if self.candidates is None and not self.closed:
+            self._settled.add(trial)
             self.sampler.tell(trial)
-        self.leader = ranking.winner(filter(None, [self.leader, trial]))
+        # In a race, each result changes how much every trial's luck is allowed for.
+        self.leader = self._best(self.trials.values() if self.rules.races else filter(None, [self.leader, trial]))
+
+    def _best(self, trials: Iterable[Trial]) -> Trial | None:
+        return next(iter(ranking.by_search(trials)), None) if self.rules.races else ranking.winner(trials)
+
+    def close(self, phase: Phase) -> None:
+        """End a phase early. The runs of it that have not ended are dropped, and so must their jobs be."""
+        self.closed.append(phase)
+        self.waiting = deque(entry for entry in self.waiting if entry[1] != phase)
+        for trial in self.trials.values():
+            trial.close(self.rules, phase)
+
+    def halt(self, trial: Trial) -> None:
+        """The user has stopped it."""
+        trial.halt()
+        if waits := [entry for entry in self.waiting if entry[0] is trial]:
+            self.waiting.remove(waits[0])
+            self._training += 1
+            self.end(trial)
 
     def conclude(self) -> bool:
         """With nothing left to train, go on to confirming or name the winner. False if it is not time for either."""
-        if self.decided or self._training or self.unstarted:
+        if self.decided or self._training or self.waiting:
             return False
-        self.candidates = ranking.candidates(self.trials, self.rules.confirm_top or 1)
+        if self.candidates is None and not (self.closed or self.sampler.is_done):
+            return False
+        trials = list(self.trials.values())
+        self.candidates = self.finalists()
         # An extended sweep may have new candidates, or none. Those of before finish too, so no run stays pending.
-        for trial in dict.fromkeys(self.candidates + [trial for trial in self.trials if trial.confirm]):
-            trial.expect(self.rules, "confirm")
-            if trial.unfinished("confirm") and trial not in self._confirming:
-                self._confirming.add(trial)
-                self.waiting.append((trial, "confirm"))
+        for trial in dict.fromkeys(self.candidates + [trial for trial in trials if trial.confirm]):
+            if "confirm" not in self.closed and not trial.is_halted:
+                trial.expect(self.rules, "confirm")
+                if trial.unfinished("confirm") and trial not in self._confirming:
+                    self._confirming.add(trial)
+                    self.waiting.append((trial, "confirm"))
         self.decided = not self.waiting
-        self.leader = ranking.winner(self.trials)
+        self.leader = ranking.winner(trials)
         return True

@@ -48,22 +48,30 @@ class Estimate:
     def __str__(self) -> str:
         spec = self.spec
         bound = "at most " if spec.search.samples or spec.scheduler else ""
-        runs = f"{self.runs:,} ({len(spec.seeds)} a configuration)"
-        rows = [
-            ("sweep", spec.name),
-            ("search", spec.search.method + (" with ASHA" if spec.scheduler else "")),
-            ("objective", spec.objective.measure),
-            ("environments", ", ".join(spec.envs)),
-            *([("variants", ", ".join(spec.variants))] if spec.variants else []),
-            *(("trains", line) for line in self.descriptions()),
+        seeds = f"1 to {len(spec.seeds)}" if spec.race else len(spec.seeds)
+        runs = f"{'at most ' * bool(spec.race)}{self.runs:,} ({seeds} a configuration)"
+        scheduler = " with ASHA" if spec.asha else " with a race" if spec.race else ""
+        counts = [
             ("configurations", f"{self.configurations:,}"),
             ("runs", f"{self.runs:,} new, beside {self.done:,} that are done" if self.done else runs),
             *([("steps", f"{bound}{self.steps.total():,}")] if self.has_budget else []),
             *([] if any(spec.trainers) else [("updates", f"{bound}{self.updates:,}")]),
+        ]
+        if spec.is_open_ended:
+            counts = [("configurations", f"as many as there is time for, with {seeds} seeds each")]
+        rows = [
+            ("sweep", spec.name),
+            ("search", spec.search.method + scheduler),
+            ("objective", spec.objective.measure),
+            ("environments", ", ".join(spec.envs)),
+            *([("variants", ", ".join(spec.variants))] if spec.variants else []),
+            *(("trains", line) for line in self.descriptions()),
+            *counts,
             *([] if all(spec.trainers) else [("memory", f"{_size(self.trial_bytes)} for the largest trial")]),
         ]
         if spec.confirm:
             each = "environment and variant" if spec.variants else "environment"
+            each += ", and the untuned configuration" * spec.confirm.untuned
             rows.append(("confirm", f"the best {spec.confirm.top} of each {each}, on {spec.confirm.seeds} fresh seeds"))
         return "\n".join(f"{name + ':':<16}{printable(value)}" for name, value in rows)
 
@@ -97,7 +105,7 @@ def estimate(
         values = (value_of(config.settings, name) if is_part(name) else getattr(config, name) for name in swept)
         shape = repr([bool(value) if isinstance(value, float) else value for value in values])
         if shape not in sizes:
-            sizes[shape] = _fitting_size(config, seeds, memory)
+            sizes[shape] = _fitting_size(config, spec.first_seeds, memory)
         return config
 
     # The corners first: they find nearly every fault without a walk through a large grid.
@@ -122,7 +130,7 @@ def estimate(
         drawn = Counter((trial.env, trial.variant) for trial in trials)
         for env, config in longest.items():
             for variant in spec.variants_of(env):
-                left += [(config, seeds)] * (spec.most_samples - drawn[env, variant])
+                left += [(config, seeds)] * (spec.most_samples - drawn[env, variant] if spec.search.samples else 1)
 
     notes += effects.left_out_remark(spec, left_out, len(possible))
     kinds = {_kind(config): config for config in reversed(corners)}

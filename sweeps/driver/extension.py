@@ -36,6 +36,15 @@ def lacks_samples(held: Spec, spec: Spec, trials: list[TrialRecord]) -> bool:
     )
 
 
+def searches_more(held: Spec, spec: Spec) -> bool:
+    """Whether `spec`, which repeats or extends `held`, has more to try."""
+
+    def extent(own: Spec) -> object:
+        return own.model_dump(mode="json", include={"space", "variants", "seeds"}), own.search.samples
+
+    return extent(held) != extent(spec)
+
+
 def _successors(variant: str | None, spec: Spec) -> list[str | None]:
     """A sweep without variants may go on as any one of them."""
     return [variant] if variant else list(spec.spaces)
@@ -66,7 +75,7 @@ def _in_search(held: Spec, spec: Spec) -> str | None:
         seeds = written_seeds(held.seeds)
         had = counted(seeds, "seed") if isinstance(seeds, int) else f"the seeds {reprlib.repr(seeds)}"
         return f"it has {had}" + ", and under a scheduler only higher ones can be added" * bool(held.scheduler)
-    if (held.search.samples or 0) > (spec.search.samples or 0):
+    if (held.search.samples or 0) > spec.most_samples:
         return f"it has {held.search.samples} samples"
     if (held.search.method, held.search.seed) != (spec.search.method, spec.search.seed):
         return f"its search is {held.search.method}, with seed {held.search.seed}"

@@ -1,9 +1,10 @@
 """The trials that a directory holds, as a driver goes on with them."""
 
+from collections.abc import Collection
 from typing import Any
 
 from qsweep.rl.config import Config
-from qsweep.sweeps.search.state import Rules
+from qsweep.sweeps.search.state import Phase, Rules, phase_of
 from qsweep.sweeps.search.trial import Trial
 from qsweep.sweeps.spec.dimensions import Range
 from qsweep.sweeps.spec.labels import board_folder
@@ -53,22 +54,28 @@ def stored_trial(spec: Spec, record: TrialRecord) -> Trial:
     trial = Trial.of(spec, config, record.point)
     trial.id, trial.order, trial.recorded = record.id, record.order, frozenset(record.runs)
     trial.search, trial.confirm, trial.rungs = state.search, state.confirm, state.rungs
-    trial.variant = variant_of(spec, record)
+    trial.variant, trial.is_halted = variant_of(spec, record), state.is_halted
+    trial.cpu_seconds = next((run["cpu_seconds"] for run in record.runs.values() if run["status"] == "finished"), 0.0)
     trial.board = record.board or board_folder(spec, config, record.id, trial.variant)
     return trial
 
 
-def reopen(spec: Spec, record: TrialRecord, directory: Directory, recorder: Recorder) -> Trial:
-    """The trial, with each run that was cut short, failed or is damaged marked as pending again."""
+def reopen(
+    spec: Spec, record: TrialRecord, directory: Directory, recorder: Recorder, retried: Collection[Phase]
+) -> Trial:
+    """The trial, with each run pending again that was cut short, is damaged, or failed in a phase that is `retried`."""
+    retried = () if record.is_halted else retried
     again: dict[int, RunRecord] = {
         seed: pending_run(seed) if seed in record.damage else {**run, "status": "pending", "error": None}
         for seed, run in record.runs.items()
-        if seed in record.damage or run["status"] in ("running", "failed")
+        if seed in record.damage
+        or run["status"] == "running"
+        or (run["status"] == "failed" and phase_of(seed) in retried)
     }
     for run in again.values():
         run.pop("traceback", None)
     recorder.write_runs(record.id, again)
-    trial = stored_trial(spec, record._replace(runs=record.runs | again, damage={}))
+    trial = stored_trial(spec, record._replace(runs=record.runs | again, damage={}, closed=()))
     if trial.variant != record.variant:
         name = f"{trial_folder(trial.id)}/trial.json"
         recorder.write(trial.id, name, to_json(from_json(directory.storage.read(name)) | {VARIANT: trial.variant}))

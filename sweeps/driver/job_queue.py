@@ -3,28 +3,36 @@
 All of its state is read from the directory when it starts, so to resume a sweep is to make a new queue.
 """
 
+import itertools
 import math
 from collections import Counter, deque
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from qsweep.sweeps.driver import history
+from qsweep.sweeps.driver.clock import Clock
 from qsweep.sweeps.driver.division import basis_id, divide
 from qsweep.sweeps.driver.env_search import EnvSearch
 from qsweep.sweeps.driver.provenance import Code
 from qsweep.sweeps.driver.winners import Winners
+from qsweep.sweeps.search import ranking
 from qsweep.sweeps.search.samplers import samplers
-from qsweep.sweeps.search.state import FINAL, Phase, Status
+from qsweep.sweeps.search.state import FINAL, Phase, Status, phase_of
 from qsweep.sweeps.search.trial import Trial
 from qsweep.sweeps.spec.labels import board_folder
 from qsweep.sweeps.spec.schema import Spec
-from qsweep.sweeps.store.directory import Directory, trial_folder
+from qsweep.sweeps.spec.space import untuned_point
+from qsweep.sweeps.store.directory import CLOCK, WINNERS, Directory, trial_folder
 from qsweep.sweeps.store.recorder import Attempt, Recorder
-from qsweep.sweeps.store.records import RunRecord, pending_run, run_state, rungs_json, to_json
+from qsweep.sweeps.store.records import ClockRecord, RunRecord, TrialRecord, pending_run, run_state, rungs_json, to_json
 from qsweep.sweeps.store.storage import StorageError
 from qsweep.sweeps.worker.job import Decision, Job, Report
 
 DEATHS = 5
 """A job has failed when this many of its workers have died with no new checkpoint in between."""
+_CONFIRM_JOBS = 5  # for each finalist under a time limit, so that the limit can cost it only a part of its seeds
+_DISMISSAL_SECONDS = 10.0  # that a dismissed job has to report, before its worker is ended
+_PHASES: tuple[Phase, ...] = ("search", "confirm")
 
 
 @dataclass
@@ -34,12 +42,15 @@ class JobState:
     position: int = 0
     checkpointed: int = 0
     deaths: int = 0
+    first: tuple[int, float] | None = None  # the position and the CPU seconds of this attempt's first report
     runs: dict[int, RunRecord] = field(default_factory=dict)
 
 
 class JobQueue:
-    def __init__(self, spec: Spec, code: Code, directory: Directory, recorder: Recorder) -> None:
-        self.spec, self.code, self._recorder = spec, code, recorder
+    def __init__(self, spec: Spec, code: Code, directory: Directory, recorder: Recorder, clock: Clock) -> None:
+        self.spec, self.code, self.clock, self._recorder = spec, code, clock, recorder
+        self.dismissed: dict[Job, tuple[Decision, float]] = {}  # what each is told at its next report, and by when
+        self._cores = self._started_jobs = 0
         self.open: dict[Job, JobState] = {}
         self.running: dict[Job, Attempt] = {}
         self.failures: list[tuple[Trial, str]] = []
@@ -53,27 +64,144 @@ class JobQueue:
 
         stored = directory.verified_trials(spec.objective.measure, damaged := list[str]())
         self._damaged = {name.split("/")[1] for name in damaged}
-        self.trials = {record.id: history.reopen(spec, record, directory, recorder) for record in stored}
+        retried = self._retried(stored)
+        self.trials = {
+            record.id: history.reopen(spec, record, directory, recorder, retried.get(record.settings["env"], ()))
+            for record in stored
+        }
         self._next_order = max((record.order + 1 for record in stored), default=0)
         known: dict[str, list[Trial]] = {env: [] for env in spec.envs}
         for trial in self.trials.values():
             known.get(trial.env, []).append(trial)
-        rules, reduction = history.rules_of(spec), spec.scheduler.reduction if spec.scheduler else 1
+        rules, reduction = history.rules_of(spec), spec.asha.reduction if spec.asha else 1
         self.searches = {
-            env: EnvSearch(rules, reduction, own, known[env]) for env, own in samplers(spec, known).items()
+            env: EnvSearch(rules, reduction, own, known[env], self._untuned(env))
+            for env, own in samplers(spec, known, lambda: clock.is_late).items()
         }
         self._ready: dict[str, deque[Job]] = {env: deque() for env in spec.envs}
         self._turns = deque(spec.envs)
 
+    def _retried(self, stored: list[TrialRecord]) -> dict[str, Collection[Phase]]:
+        """For each environment, the phases that go on. Failures in the others stay as they are."""
+        if self.clock.left <= 0:
+            return {}
+        states = (record.state(history.rules_of(self.spec)) for record in stored if self.clock.ended)
+        finished = {trial.id for trial in ranking.by_search(states)}
+        ended = {record.settings["env"] for record in stored if record.id in finished}
+        return {env: ("confirm",) if env in ended else _PHASES for env in self.spec.envs}
+
+    def _untuned(self, env: str) -> str | None:
+        trial = Trial.at(self.spec, point) if (point := untuned_point(self.spec, env)) else None
+        return trial.id if trial else None
+
     def begin(self) -> None:
         """Name the winners of the searches that have ended, and withdraw those of the others."""
-        for env in self.searches:
-            if not self._conclude(env):
+        self._close_phases()
+        for env, search in self.searches.items():
+            if not (self._conclude(env) or search.candidates is not None):
                 self._winners.withdraw(env)
+                for trial, phase in search.waiting if self.spec.race else ():
+                    self._record_pending(trial, phase)
+        self.record_clock()
+
+    def tick(self) -> None:
+        """Call this many times a second: it keeps the time limit."""
+        clock = self.clock
+        if self.stopping or self.error or self.finished:
+            return
+        if self._cores and clock.is_due_to_plan():
+            clock.plan([job for search in self.searches.values() for job in self._confirm_jobs(search)], self._cores)
+        is_searching = any(search.candidates is None for search in self.searches.values())
+        if is_searching and not clock.ended and clock.search_left <= 0:
+            clock.ended = "time"
+        if self._close_phases() or clock.is_due_to_record():
+            self.record_clock()
+
+    def finish(self) -> None:
+        """End each search as soon as it can name a winner, and confirm without a time limit."""
+        self.clock.ended = "finish"
+        self.tick()
+        self.record_clock()
+
+    def stop_trial(self, trial_id: str) -> None:
+        if (trial := self.trials.get(trial_id)) and not trial.is_halted:
+            jobs = self._dismiss(job for job in self.open if job.trial == trial_id)
+            self.searches[trial.env].halt(trial)
+            self._end_dismissed(jobs)
+            history.clear_checkpoints(trial, self._recorder)
+            self._conclude(trial.env)
+
+    def record_clock(self) -> None:
+        closed = {env: list(search.closed) for env, search in self.searches.items() if search.closed}
+        seconds = self.clock.used if self._cores else self.clock.before  # to look at a finished sweep takes no time
+        self._recorder.write(WINNERS, CLOCK, ClockRecord(seconds, self.clock.ended, closed).as_json())
+
+    def _confirm_jobs(self, search: EnvSearch) -> list[float]:
+        """The CPU seconds of each job of confirmation. Even a confirmed leader counts, since it may be replaced."""
+        seeds = search.rules.confirm_seeds
+        if not seeds or search.decided:
+            return []
+        parts = min(seeds, max(_CONFIRM_JOBS, self._cores))
+        finalists = [trial for trial in search.finalists() if not (trial.id == search.untuned and trial.is_confirmed)]
+        costs = [trial.cpu_seconds for trial in finalists]
+        costs += [search.leader.cpu_seconds] if search.leader and search.leader.id == search.untuned else []
+        return [cost * seeds / parts for cost in costs for _ in range(parts)]
+
+    def _close_phases(self) -> bool:
+        """End what the time limit or `finish` ends. Returns whether that was anything."""
+        clock, is_over = self.clock, self.clock.left <= 0
+        if not (clock.ended or is_over):
+            return False
+        closing = {
+            (env, phase)
+            for env, search in self.searches.items()
+            for phase in (_PHASES if is_over else _PHASES[:1])
+            if phase not in search.closed and (is_over or search.has_answer)
+        }
+        if not closing:
+            return False
+        clock.ended = clock.ended or "time"
+        jobs = self._dismiss(job for job in self.open if (job.config.env, phase_of(job.seeds[0])) in closing)
+        for env, phase in sorted(closing):
+            self.searches[env].close(phase)
+        self.record_clock()  # before any winner is named
+        self._end_dismissed(jobs)
+        for env in self.searches:
+            self._conclude(env)
+        return True
+
+    def _dismiss(self, jobs: Iterable[Job]) -> list[Job]:
+        """Take jobs off the books at once, since a worker may be long in reporting."""
+        for job in (jobs := list(jobs)):
+            if job in self.running:
+                self._leave(job, Report(), "pending")
+                self.dismissed[job] = Decision.STOP, self.clock.patience(_DISMISSAL_SECONDS)
+            else:
+                self._ready[job.config.env].remove(job)
+        return jobs
+
+    def _end_dismissed(self, jobs: list[Job]) -> None:
+        """A job whose seeds would go on in a longer search keeps its place in a checkpoint."""
+        for job in jobs:
+            keeps = not set(job.seeds).isdisjoint(self.trials[job.trial].unfinished("search"))
+            if keeps and job in self.dismissed:
+                self.dismissed[job] = Decision.SAVE_AND_STOP, self.dismissed[job][1]
+            self._end(job, keep_checkpoints=keeps)
+
+    @property
+    def busy(self) -> int:
+        """Jobs that hold a worker."""
+        return len(self.running) + len(self.dismissed)
+
+    @property
+    def overdue(self) -> list[Job]:
+        """Dismissed jobs whose workers are no longer waited for."""
+        return [job for job, (_, due) in self.dismissed.items() if self.clock.used > due]
 
     @property
     def planned(self) -> int:
-        return len(self.trials) + sum(search.sampler.left for search in self.searches.values())
+        left = 0 if self.spec.is_open_ended else sum(search.sampler.left for search in self.searches.values())
+        return len(self.trials) + left
 
     @property
     def settled(self) -> int:
@@ -93,6 +221,8 @@ class JobQueue:
 
     def next_job(self, cores: int) -> Job | None:
         """A job to start, if there is one now. Environments take turns. `cores` is how many can run at once."""
+        self._cores = cores
+        self.tick()
         if self.stopping or self.error:
             return None
         for _ in range(len(self._turns)):
@@ -103,6 +233,8 @@ class JobQueue:
             if ready and self._has_basis(job := ready[0]):
                 stale = job.open_seeds if job.resumed else []
                 self.running[ready.popleft()] = Attempt(job.trial, self.trials[job.trial].board, stale)
+                self._started_jobs += 1
+                self.clock.start(job, is_new=not job.resumed and self._started_jobs > cores)
                 return job
         for env in self.searches:
             self._conclude(env)  # a sampler may just have run out of new points
@@ -113,13 +245,22 @@ class JobQueue:
         return job.basis is None or job.basis in self._bases or self._fitting.setdefault(job.basis, job) is job
 
     def _new_jobs(self, search: EnvSearch, cores: int) -> list[Job]:
+        jobs = self._next_trials_jobs(search, cores)
+        if not (self.spec.time and search.candidates):
+            return jobs
+        # The finalists take turns, so that each has some fresh seeds if time runs out.
+        others = list(iter(lambda: self._next_trials_jobs(search, cores), []))
+        return [job for turn in itertools.zip_longest(jobs, *others) for job in turn if job]
+
+    def _next_trials_jobs(self, search: EnvSearch, cores: int) -> list[Job]:
         unstarted = sum(other.unstarted for other in self.searches.values())
         if not (taken := search.take()):
             return []
         trial, phase = taken
         if trial.id not in self.trials:
             self._enter(trial)
-        share = math.ceil((cores - len(self.open)) / unstarted)
+        share = math.ceil((cores - len(self.open)) / max(1, unstarted))
+        share = max(share, _CONFIRM_JOBS) if self.spec.time and phase == "confirm" else share
         jobs = divide(self.spec, trial, phase, share, self.code.files(trial.settings))
         self.open |= {job: JobState() for job in jobs}
         self._open_jobs[trial.id] += len(jobs)
@@ -145,6 +286,8 @@ class JobQueue:
 
     def accept(self, job: Job, report: Report) -> Decision:
         """Record a report, and tell its worker what to do."""
+        if job in self.dismissed:
+            return self.dismissed.pop(job)[0]
         trial, state = self.trials[job.trial], self.open[job]
         if job.basis and self._fitting.pop(job.basis, None) and not report.error:
             self._bases.add(job.basis)
@@ -162,6 +305,7 @@ class JobQueue:
         if errors := _errors(report.runs).keys() - _errors(state.runs).keys():  # a trainer's seeds fail one by one
             self.failures.append((trial, _errors(report.runs)[min(errors)]))
         state.position, state.runs = report.position, report.runs or state.runs
+        self._measure(job, report)
         known_rungs, search = len(trial.rungs), self.searches[job.config.env]
         judged = job.judged and not report.done
         cut = judged and (report.diverged or not search.judge(trial, report.position, report.rung_scores))
@@ -176,8 +320,22 @@ class JobQueue:
         self._record(job, report, _as_stored(report.runs), rungs, last=False)
         return Decision.GO_ON
 
+    def _measure(self, job: Job, report: Report) -> None:
+        """What a run costs, and how much of a core the job gets."""
+        state, cpu = self.open[job], sum(run["cpu_seconds"] for run in report.runs.values())
+        self.clock.hear(job, cpu)
+        if not report.runs:
+            return
+        first_position, first_cpu = state.first = state.first or (report.position, cpu)
+        if report.done:
+            if report.position > first_position:  # the first step may have gone on loading the learner's code
+                cpu = min(cpu, (cpu - first_cpu) * report.position / (report.position - first_position))
+            self.trials[job.trial].cpu_seconds = cpu / len(report.runs)
+
     def lose(self, job: Job, cause: str) -> None:
         """The job's worker has died. It runs again from its checkpoint."""
+        if self.dismissed.pop(job, None):
+            return
         state = self.open[job]
         state.deaths += 1
         if state.deaths >= DEATHS and not self.stopping:
@@ -213,6 +371,8 @@ class JobQueue:
                     runs[seed]["traceback"] = report.traceback
         self._record(job, report, _as_stored(runs), rungs, last=True)
         del self.running[job]
+        self.open[job].first = None
+        self.clock.forget(job)
 
     def _record(self, job: Job, report: Report, runs: dict[int, RunRecord], rungs: bytes | None, last: bool) -> None:
         self.trials[job.trial].update({seed: run_state(run, job.config.unit) for seed, run in runs.items()})

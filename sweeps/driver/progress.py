@@ -1,6 +1,7 @@
 """What a run shows on stderr: a bar with the time left, and each environment's leader."""
 
 import math
+import statistics
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,7 +15,7 @@ from rich.text import Text
 from qsweep.sweeps.driver.job_queue import JobQueue
 from qsweep.sweeps.search import ranking
 from qsweep.sweeps.spec.labels import label
-from qsweep.sweeps.wording import clock, printable, printable_lines
+from qsweep.sweeps.wording import clock, counted, printable, printable_lines
 
 _REDRAW_SECONDS = 0.5
 _LINE_SECONDS = 30.0  # where stderr is a file or a pipe
@@ -83,19 +84,26 @@ class Progress:
         queue, now = self._queue, time.monotonic()
         done, left = queue.work()
         share = 1.0 if queue.finished else done / max(done + left, 1)
-        parts = [f"{math.floor(100 * share)}%", f"{queue.settled:,}/{queue.planned:,} trials"]
+        is_open, limit = queue.spec.is_open_ended, math.inf
+        if queue.clock.left < math.inf and not queue.finished:
+            limit, by_clock = max(0, queue.clock.limit - queue.clock.used), queue.clock.used / queue.clock.limit
+            share = min(0.99, by_clock if is_open else max(share, by_clock))
+        trials = counted(queue.settled, "trial") if is_open else f"{queue.settled:,}/{queue.planned:,} trials"
+        parts = [f"{math.floor(100 * share)}%", trials]
         if queue.failures:
             parts.append(f"{len(queue.failures):,} failed")
-        parts.append(clock(now - self._started))
+        parts.append(clock(queue.clock.used if queue.spec.time else now - self._started))
         if queue.finished:
             return share, ", ".join(parts)
         if queue.stopping or queue.error:
             parts.append("stopping" if queue.running else "stopped")
         elif not self._first:
             parts.append("starting")
+        elif is_open and limit < math.inf:
+            parts.append(f"{clock(limit)} left")
         elif done > self._first[1] and now - self._first[0] > _TIMING_SECONDS:
             bound = "at most " if queue.spec.scheduler else ""  # what ASHA will cut is still counted
-            parts.append(f"{bound}{clock(left * (now - self._first[0]) / (done - self._first[1]))} left")
+            parts.append(f"{bound}{clock(min(limit, left * (now - self._first[0]) / (done - self._first[1])))} left")
         if any(search.candidates and not search.decided for search in queue.searches.values()):
             parts.append("confirming")
         return share, ", ".join(parts)
@@ -107,12 +115,8 @@ class Progress:
             running = [queue.trials[job.trial] for job in queue.running if job.config.env == env]
             for best in [search.leader] if search.leader else ranking.rank(running)[:1]:
                 remark = ", confirmed" if best.is_confirmed else "" if search.leader else ", so far"
-                if (mean := best.mean_of("confirm" if best.is_confirmed else "search")) is not None:
-                    rows.append(
-                        (
-                            printable(env),
-                            f"{mean:.1f}",
-                            printable(label(queue.spec, best.settings, best.variant) + remark),
-                        )
-                    )
+                scores = best.scores_of("confirm") if best.is_confirmed else best.results or best.scores_of("search")
+                if scores:
+                    name = label(queue.spec, best.settings, best.variant) + remark
+                    rows.append((printable(env), f"{statistics.fmean(scores):.1f}", printable(name)))
         return rows

@@ -23,9 +23,13 @@ class Draws:
     def work(self) -> float:
         return self.left * self._mean_work
 
+    @property
+    def is_done(self) -> bool:
+        return not self.left
+
     def ask(self) -> Trial | None:
         for point in itertools.chain(self._starts, self._proposals()) if self.left else ():
-            if (trial := Trial.at(self._spec, point)) and trial.id not in self._seen:
+            if (trial := self._trial_at(point)) and trial.id not in self._seen:
                 self._seen.add(trial.id)
                 self.left -= 1
                 return trial
@@ -34,6 +38,9 @@ class Draws:
 
     def tell(self, trial: Trial) -> None:
         pass
+
+    def _trial_at(self, point: Point) -> Trial | None:
+        return Trial.at(self._spec, point)
 
     def _proposals(self) -> Iterator[Point]:
         # The last of n configurations takes n draws to find, on average.

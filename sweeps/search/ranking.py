@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TypeVar
 
+from qsweep.sweeps.search.estimates import estimates
 from qsweep.sweeps.search.state import Tier, TrialState, lowest_score
 from qsweep.sweeps.wording import counted
 
@@ -17,7 +18,8 @@ def rank(trials: Iterable[T]) -> list[T]:
     """Best first. docs/analysis.md gives the order in words."""
     trials = list(trials)
     floor = lowest_score(run for trial in trials for run in trial.all_runs)
-    bar = max((_mean(trial, floor) for trial in trials if trial.is_confirmed), default=math.inf)
+    merits = _merits(trials)
+    bar = max((merits[trial] for trial in trials if trial.is_confirmed), default=(math.inf,))
 
     def place(trial: T) -> tuple[float, ...]:
         tier, mean = trial.tier, _mean(trial, floor)
@@ -25,8 +27,8 @@ def rank(trials: Iterable[T]) -> list[T]:
             return tier, 1, -(trial.mean_of("confirm") or 0), trial.order
         if tier == Tier.FINISHED:
             # One that was added later, or comes from another directory, never lost to those that were confirmed.
-            group = 3 if trial.lost_confirmation else 0 if mean > bar and not trial.confirm else 2
-            return tier, group, -mean, trial.order
+            group = 3 if trial.lost_confirmation else 0 if merits[trial] > bar and not trial.confirm else 2
+            return tier, group, *(-part for part in merits[trial]), trial.order
         return tier, mean == -math.inf, -trial.position * (tier == Tier.CUT), -mean, trial.order
 
     return sorted(trials, key=place)
@@ -42,9 +44,9 @@ def winner(trials: Iterable[T]) -> T | None:
 
 
 def by_search(trials: Iterable[T]) -> list[T]:
-    """The finished trials, best first by their tuning scores alone."""
-    finished = [trial for trial in trials if trial.tier == Tier.FINISHED]
-    return sorted(finished, key=lambda trial: (-_mean(trial, None), trial.order))
+    """The finished trials, best first by their tuning scores alone. In a race, they may be training more seeds."""
+    merits = _merits(trials)
+    return sorted(merits, key=lambda trial: (*merits[trial], -trial.order), reverse=True)
 
 
 def candidates(trials: Iterable[T], top: int) -> list[T]:
@@ -64,9 +66,26 @@ def confirmation_remark(trials: Iterable[TrialState]) -> str | None:
     trials = list(trials)
     if not (lost := sum(trial.lost_confirmation for trial in trials)):
         return None
-    said = f"{counted(lost, 'finalist')} diverged, failed or left no score on a fresh seed, and cannot win."
+    said = f"{counted(lost, 'finalist')} diverged, failed, stopped or left no score on a fresh seed, and cannot win."
     pending = any(run.tier == Tier.UNFINISHED for trial in trials for run in trial.confirm.values())
     return said + " No configuration was confirmed." * (not pending and not any(trial.is_confirmed for trial in trials))
+
+
+def race_remark(trials: Iterable[TrialState]) -> str | None:
+    if len({len(trial.search) for trial in trials if trial.raced}) < 2:
+        return None
+    return "The race gave more seeds to the better rows, so rows rank by their mean less its standard error."
+
+
+def _merits(trials: Iterable[T]) -> dict[T, tuple[float, ...]]:
+    """What finished trials rank by. In a race, one lucky seed must not lead a mean over many."""
+    trials = list(trials)
+    raced = estimates(trial for trial in trials if trial.raced)
+    return {
+        trial: (raced[trial].low, raced[trial].seeds) if trial in raced else (_mean(trial, None), 0)
+        for trial in trials
+        if trial in raced or trial.tier == Tier.FINISHED
+    }
 
 
 def _mean(trial: TrialState, floor: float | None) -> float:

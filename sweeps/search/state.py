@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Self
 from qsweep.sweeps.spec.seeds import FRESH_SEEDS, seed_list
 
 Status = Literal["pending", "running", "finished", "pruned", "diverged", "failed"]
-"""As a run's record has it. Reading adds `empty` (it finished with no score) and `unreadable`."""
+"""As a run's record has it. Reading adds `empty` (it finished with no score), `unreadable` and `stopped`."""
 Phase = Literal["search", "confirm"]
 
 FINAL = ("finished", "empty", "pruned", "diverged")
@@ -44,6 +44,9 @@ class RunState(NamedTuple):
         status = "empty" if status == "finished" and score is None else status
         return cls(status, Tier.of(status), position, score)
 
+    def stopped(self) -> Self:
+        return self.of("stopped", self.position, self.score)
+
     def counted(self, floor: float | None) -> float | None:
         """Its score, or `floor` if it is lost. Left out, a lost run would raise its configuration's mean."""
         return floor if self.tier == Tier.LOST else self.score
@@ -64,17 +67,21 @@ class Rung(NamedTuple):
 class Rules(NamedTuple):
     """What a spec says of the runs that a trial should have."""
 
-    seeds: Sequence[int]
+    seeds: Sequence[int]  # that every trial of the search gets
     prunes: bool = False
     confirm_top: int = 0
     confirm_seeds: int = 0
+    races: bool = False  # some trials get more seeds
 
     @classmethod
     def of(cls, spec: Mapping[str, Any]) -> Self:
         """From the spec as sweep.json holds it."""
         confirm = spec.get("confirm") or {"top": 0, "seeds": 0}
         seeds = seed_list(spec["seeds"]) if "seeds" in spec else ()
-        return cls(seeds, bool(spec.get("scheduler")), int(confirm["top"]), int(confirm["seeds"]))
+        scheduler = spec.get("scheduler") or {}
+        races = scheduler.get("method") == "race"
+        prunes = bool(scheduler) and not races
+        return cls(seeds[:1] if races else seeds, prunes, int(confirm["top"]), int(confirm["seeds"]), races)
 
     def seeds_of(self, phase: Phase) -> Sequence[int]:
         return self.seeds if phase == "search" else FRESH_SEEDS[: self.confirm_seeds]
@@ -94,6 +101,8 @@ class TrialState:
     confirm: dict[int, RunState] = field(default_factory=dict)
     rungs: list[Rung] = field(default_factory=list)
     variant: str | None = None
+    raced: bool = False
+    is_halted: bool = False  # by `qsweep stop`
 
     def runs_of(self, phase: Phase) -> dict[int, RunState]:
         return self.search if phase == "search" else self.confirm
@@ -120,7 +129,34 @@ class TrialState:
 
     def unfinished(self, phase: Phase) -> list[int]:
         """The seeds that a driver would train if it started now."""
-        return sorted(seed for seed, run in self.runs_of(phase).items() if run.status not in FINAL)
+        return sorted(
+            seed for seed, run in self.runs_of(phase).items() if run.status not in FINAL and not self.is_halted
+        )
+
+    def close(self, rules: Rules, phase: Phase) -> None:
+        """The phase was ended early. A trial that lacks a seed which every trial gets is `stopped`.
+
+        Other runs that have not ended are dropped: a leader loses nothing by the seeds that it was still being given.
+        """
+        runs = self.runs_of(phase)
+        for seed in [seed for seed, run in runs.items() if run.tier == Tier.UNFINISHED]:
+            if phase == "search" and seed in rules.seeds:
+                runs[seed] = runs[seed].stopped()
+            else:
+                del runs[seed]
+
+    def halt(self) -> None:
+        self.is_halted = True
+        for runs in (self.search, self.confirm):
+            runs |= {seed: run.stopped() for seed, run in runs.items() if run.tier == Tier.UNFINISHED}
+
+    @property
+    def results(self) -> list[float]:
+        """The scores of the search seeds that have finished. None if another was cut or lost."""
+        runs = self.search.values()
+        if any(run.tier >= Tier.CUT for run in runs):
+            return []
+        return [run.score for run in runs if run.tier == Tier.FINISHED and run.score is not None]
 
     @property
     def tier(self) -> Tier:
@@ -133,7 +169,7 @@ class TrialState:
 
     @property
     def lost_confirmation(self) -> bool:
-        return any(run.tier == Tier.LOST for run in self.confirm.values())
+        return any(run.tier >= Tier.CUT for run in self.confirm.values())
 
     @property
     def position(self) -> int:

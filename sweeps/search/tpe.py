@@ -1,5 +1,6 @@
 """Optuna's tree-structured Parzen estimator over one environment. Its history is rebuilt from the directory."""
 
+import statistics
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -26,7 +27,7 @@ class Tpe(Draws):
         super().__init__(spec, env, variant, known, seen, mean_work)
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._origin, self._space = origin(env, variant), dimensions(spec, variant)
-        self._distributions = {name: _distribution(values) for name, values in self._space.items()}
+        self._distributions = {name: distribution(values) for name, values in self._space.items()}
         self._trials = {trial.id: trial for trial in known}
         self._asked: optuna.Trial | None = None
         self._rebuild()
@@ -64,7 +65,7 @@ class Tpe(Draws):
         for trial in self._trials.values():
             if (params := self._params(trial)) is None:
                 continue
-            if not trial.search or trial.unfinished("search"):
+            if trial.tier == Tier.UNFINISHED and not trial.results:
                 self._open[trial.id] = self._fixed(params)
                 continue
             state, score, reports = _outcome(trial)
@@ -88,7 +89,7 @@ class Tpe(Draws):
             yield point
             # It was not taken. A contradiction counts as a bad trial, and a repeat as none.
             self._asked = None
-            self.study.tell(asked, state=TrialState.FAIL if Trial.at(self._spec, point) else TrialState.PRUNED)
+            self.study.tell(asked, state=TrialState.FAIL if self._trial_at(point) else TrialState.PRUNED)
         yield from super()._proposals()
 
     def _fixed(self, params: dict[str, Any]) -> optuna.Trial:
@@ -108,14 +109,14 @@ class Tpe(Draws):
 
 def _outcome(trial: Trial) -> tuple[TrialState, float | None, dict[int, float]]:
     """Optuna ranks finished trials first, then pruned ones by rung and score, then those with neither."""
-    if trial.tier == Tier.FINISHED:
-        return TrialState.COMPLETE, trial.mean_of("search"), {}
+    if results := trial.results:
+        return TrialState.COMPLETE, statistics.fmean(results), {}
     if trial.rungs and not (last := trial.rungs[-1]).passed and last.score is not None:
         return TrialState.PRUNED, None, {last.position: last.score}
     return TrialState.PRUNED, None, {}
 
 
-def _distribution(values: Dimension) -> BaseDistribution:
+def distribution(values: Dimension) -> BaseDistribution:
     if not isinstance(values, Range):
         return CategoricalDistribution(range(len(values)))  # by index, as Optuna takes no lists or mappings
     if values.whole:

@@ -16,6 +16,7 @@ _NAMES = tuple(Config.model_fields)
 class Trial(TrialState):
     values: tuple[Any, ...] = ()  # of its settings, in Config's order. A whole Config is ten times the size
     work: float = 0.0  # of one seed
+    cpu_seconds: float = 0.0  # of a seed that has finished
     point: Point | None = None  # where it lies in the space. Of format 1, only TPE's trials say
     board: str = ""  # its folder for TensorBoard
     recorded: frozenset[int] = frozenset()  # the seeds that may have files from an earlier attempt
@@ -24,8 +25,9 @@ class Trial(TrialState):
     @classmethod
     def of(cls, spec: Spec, config: Config, point: Point | None = None) -> Self:
         values = tuple(map(config.settings.get, _NAMES))
-        variant = point.get(VARIANT) if point else None
-        return cls(config_id(config, spec.swept), values=values, work=work(config), point=point, variant=variant)
+        trial = cls(config_id(config, spec.swept), values=values, work=work(config), point=point)
+        trial.variant, trial.raced = point.get(VARIANT) if point else None, bool(spec.race)
+        return trial
 
     @classmethod
     def at(cls, spec: Spec, point: Point) -> Self | None:

@@ -11,6 +11,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     PlainSerializer,
@@ -26,6 +27,7 @@ from qsweep.rl.config import Config
 from qsweep.rl.own_trainer import NO_ENV
 from qsweep.rl.spelling import Real, Whole, fold, one_of
 from qsweep.sweeps.spec.dimensions import SETTINGS, Range, contains, one_value, reason, takes_sizes, unknown
+from qsweep.sweeps.spec.durations import read_duration, written_duration
 from qsweep.sweeps.spec.measures import MEASURES, TESTED
 from qsweep.sweeps.spec.nested import PARENTS, is_part, value_of, with_part
 from qsweep.sweeps.spec.overrides import INSTEAD, overridden
@@ -45,6 +47,7 @@ from qsweep.sweeps.spec.yaml_text import read_yaml
 
 MOST_CONFIGURATIONS = 100_000
 _MOST_STARTS = 1000
+_RACE_SEEDS = 12
 
 
 class _Section(BaseModel):
@@ -63,7 +66,8 @@ class _Section(BaseModel):
                 if cls is Spec and (key in SETTINGS or is_part(str(key))):
                     raise ValueError(f"{key} is a setting. Put it under base or space")
                 raise unknown(str(key), cls.model_fields, "key")
-        return {key: value for key, value in written.items() if value is not None}
+        # A scheduler that is switched off must not come back as the default one.
+        return {key: value for key, value in written.items() if value is not None or key == "scheduler"}
 
 
 def _starts(written: Any) -> list[dict[str, Any] | str]:
@@ -89,21 +93,44 @@ class Search(_Section):
     def _samples_fit_method(self) -> Self:
         if self.method == "grid" and self.samples:
             raise ValueError("samples needs method: random or tpe")
-        if self.method != "grid" and not self.samples:
-            raise ValueError(f"method {self.method} needs samples, the configurations to try on each environment")
         return self
 
 
-class Scheduler(_Section):
+class Asha(_Section):
     shorthand = "method"
     method: Annotated[str, one_of("asha")] = "asha"
     grace: Whole = Field(ge=1)  # the position of the first rung, in the unit of the budget
     reduction: Whole = Field(default=3, ge=2, le=100)
 
 
+class Race(_Section):
+    shorthand = "method"
+    method: Annotated[str, one_of("race")] = "race"
+    shared: bool = False  # one race for all environments
+
+
+def _scheduler(written: Any) -> Asha | Race | None:
+    """Without a method, it is ASHA if it has ASHA's keys."""
+    if _is_off(written):
+        return None
+    keys = written if isinstance(written, Mapping) else {"method": written}
+    has_rungs = bool(keys.keys() & {"grace", "reduction"})
+    method = fold(str(keys.get("method") or ("asha" if has_rungs else "race")))
+    if method not in ("race", "asha"):
+        raise unknown(method, ("race", "asha"), "method")
+    if method == "race" and has_rungs:
+        raise ValueError("grace and reduction need method: asha")
+    return (Race if method == "race" else Asha).model_validate(written)
+
+
+def _is_off(written: Any) -> bool:
+    return written is None or written is False or (isinstance(written, str) and fold(written) == "none")
+
+
 class Confirm(_Section):
-    top: Whole = Field(default=3, ge=1, le=1000)  # for each environment
+    top: Whole = Field(default=3, ge=1, le=1000)  # for each environment and variant
     seeds: Whole = Field(default=10, ge=2, le=MOST_SEEDS)
+    untuned: bool = False  # also the configuration that leaves the swept settings to the recipe
 
 
 class Objective(_Section):
@@ -146,7 +173,8 @@ class Spec(_Section):
     )
     seeds: Annotated[tuple[int, ...], PlainValidator(seed_list), PlainSerializer(written_seeds)] = (0, 1, 2)
     search: Search = Search()
-    scheduler: Scheduler | None = None
+    scheduler: Annotated[Asha | Race | None, BeforeValidator(_scheduler)] = None
+    time: Annotated[float, BeforeValidator(read_duration), PlainSerializer(written_duration)] | None = None  # seconds
     confirm: Confirm | None = None
     objective: Objective = Objective()
     resources: Resources = Resources()
@@ -174,10 +202,10 @@ class Spec(_Section):
                 raise ValueError(f"{name} takes one value here. A list or a range goes under space")
         return {name: one_value(name, value) for name, value in base.items()}
 
-    @field_validator("scheduler", "confirm", mode="before")
+    @field_validator("confirm", "time", mode="before")
     @classmethod
     def _switched_off(cls, section: Any) -> Any:
-        return None if section is False or (isinstance(section, str) and fold(section) == "none") else section
+        return None if _is_off(section) else section
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -194,21 +222,64 @@ class Spec(_Section):
             raise ValueError("a trainer is scored by its reports: use objective: evaluation or best-evaluation")
         if all(self.trainers) and self.objective.settings:
             raise ValueError("objective's epsilon, episodes and every do not reach a trainer, which tests itself")
+        self._check_size()
+        self._check_starts()
+        self._settle_race()
+        return self
+
+    def _check_size(self) -> None:
         if self.search.method == "grid":
             for name, values in (item for space in self.spaces.values() for item in space.items()):
                 if isinstance(values, Range):
                     raise ValueError(f"{name} is a range, which needs search: {{method: random, samples: 30}} or tpe")
             count = self.grid_size
+        elif not (self.search.samples or self.time):
+            raise ValueError(
+                f"search: method {self.search.method} needs samples, the configurations to try on each environment, "
+                "or a time limit, such as time: 10m"
+            )
         else:
-            count = self.most_samples * sum(len(self.envs_of(variant)) for variant in self.spaces)
+            count = (self.search.samples or 0) * sum(len(self.envs_of(variant)) for variant in self.spaces)
         if count > MOST_CONFIGURATIONS:
             raise ValueError(f"{count:,} configurations are over the limit of {MOST_CONFIGURATIONS:,}")
+
+    def _check_starts(self) -> None:
         for start in self.search.start:
             if isinstance(start, dict) and not any(self.holds(start, variant) for variant in self.spaces):
                 outside = [name for name in start if not any(self.holds({name: start[name]}, v) for v in self.spaces)]
                 shown = ", ".join(f"{name}={reprlib.repr(start[name])}" for name in outside or start)
                 raise ValueError(f"search.start: {shown} is outside the space")
-        return self
+
+    def _settle_race(self) -> None:
+        if self.is_open_ended and not self.model_fields_set & {"scheduler", "seeds"}:
+            self.__dict__["scheduler"] = Race()
+        if self.race and "seeds" not in self.model_fields_set:
+            self.__dict__["seeds"] = tuple(range(_RACE_SEEDS))
+        if self.race and len(self.seeds) == 1:
+            raise ValueError("a race gives its best trials more seeds, up to `seeds`, so that must be above 1")
+        if self.race and self.race.shared:
+            if len(self.envs) == 1:
+                raise ValueError("scheduler.shared looks for one setting for several games, and there is only one")
+            if any("env" in own for own in self.variants.values()):
+                raise ValueError("scheduler.shared trains each setting on every game, so no variant may set env")
+
+    @property
+    def asha(self) -> Asha | None:
+        return self.scheduler if isinstance(self.scheduler, Asha) else None
+
+    @property
+    def race(self) -> Race | None:
+        return self.scheduler if isinstance(self.scheduler, Race) else None
+
+    @property
+    def first_seeds(self) -> int:
+        """How many seeds every trial gets."""
+        return 1 if self.race else len(self.seeds)
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether only its time limit ends its search."""
+        return self.search.method != "grid" and not self.search.samples
 
     @property
     def spaces(self) -> dict[str | None, Space]:
@@ -234,7 +305,8 @@ class Spec(_Section):
 
     @property
     def most_samples(self) -> int:
-        return self.search.samples or 0
+        """For each environment and variant. 0 for a grid."""
+        return MOST_CONFIGURATIONS if self.is_open_ended else self.search.samples or 0
 
     def holds(self, point: Mapping[str, Any], variant: str | None) -> bool:
         """Whether these values all lie in a variant's space."""
@@ -333,9 +405,7 @@ class Spec(_Section):
         settings = self.settings_at(point)
         if self.objective.tests:
             # Every rung is a multiple of the grace period, so each has a fresh test phase to judge.
-            settings = (
-                ({"eval_every": self.scheduler.grace} if self.scheduler else {}) | self.objective.settings | settings
-            )
+            settings = ({"eval_every": self.asha.grace} if self.asha else {}) | self.objective.settings | settings
         try:
             config = Config(**settings)
             if self.objective.tests and not config.eval_every and "eval_every" not in settings:
@@ -346,13 +416,16 @@ class Spec(_Section):
         if self.objective.tests and config.kind.learns and not config.trainer:
             if not config.eval_every:
                 raise ValueError(f"objective {self.objective.measure} needs an eval_every above 0")
-            if self.scheduler and config.eval_every > self.scheduler.grace:
+            if self.asha and config.eval_every > self.asha.grace:
                 raise ValueError(f"no test phase comes before the first rung: eval_every {config.eval_every} > grace")
         return config
 
 
 def load_spec(
-    source: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence[str] = (), seeds: int | None = None
+    source: str | os.PathLike[str] | Mapping[str, Any],
+    overrides: Sequence[str] = (),
+    seeds: int | None = None,
+    time: str | None = None,
 ) -> Spec:
     """A spec from a YAML file, a preset's name or a mapping, with `KEY=VALUE` overrides."""
     file, label = None, ""
@@ -369,7 +442,8 @@ def load_spec(
             if written.get("name") is None:
                 written["name"] = re.sub(r"^\W+|[^\w .+-]", "_", unicodedata.normalize("NFC", path.stem))[:80]
         written = overridden(written, overrides, Spec.model_fields)
-        spec = Spec.model_validate(written := written if seeds is None else written | {"seeds": seeds})
+        written |= {name: value for name, value in (("seeds", seeds), ("time", time)) if value is not None}
+        spec = Spec.model_validate(written)
     except ValidationError as error:
         where = ".".join(map(str, error.errors()[0]["loc"]))
         raise ValueError(f"{label}{where}{': ' if where else ''}{reason(error)}") from None

@@ -74,9 +74,16 @@ def origin(env: str, variant: str | None) -> Point:
 
 def start_points(spec: Spec, env: str, variant: str | None) -> Iterator[Point]:
     """Those that are tried first."""
+    if (untuned := untuned_point(spec, env)) and untuned.get(VARIANT) == variant:
+        yield untuned
     for given in spec.search.start:
         if isinstance(given, dict) and spec.holds(given, variant) and given.get("env", env) == env:
             yield completed(spec, given, env, variant)
+
+
+def untuned_point(spec: Spec, env: str) -> Point | None:
+    """With `confirm.untuned`, the point that leaves the swept settings to the recipe, in the first variant."""
+    return completed(spec, {}, env, spec.variants_of(env)[0]) if spec.confirm and spec.confirm.untuned else None
 
 
 def completed(spec: Spec, given: Point, env: str, variant: str | None) -> Point:

@@ -3,7 +3,7 @@
 import os
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from qsweep.sweeps.search.objective import Logs
@@ -11,11 +11,16 @@ from qsweep.sweeps.search.state import FINAL, Rung, phase_of
 from qsweep.sweeps.spec.measures import scored_log
 from qsweep.sweeps.store import format_1, logs, records
 from qsweep.sweeps.store.locations import open_storage
-from qsweep.sweeps.store.records import TrialRecord, from_json, pending_run
+from qsweep.sweeps.store.records import ClockRecord, TrialRecord, from_json, pending_run
 
 FORMAT = 2
 MANIFEST = "sweep.json"
 WINNERS = "winners.json"
+SHARED_WINNER = "winners/_shared.yaml"
+CLOCK = "clock.json"
+REQUESTS = "requests"
+STOP, FINISH = "stop", "finish"
+"""Files in `REQUESTS`."""
 _SEED_FOLDER = re.compile(r"seed-(0|[1-9][0-9]*)")
 _SCORED_LOGS = ("episodes.csv", "evaluations.csv")
 
@@ -40,6 +45,15 @@ def group_name(seeds: Sequence[int]) -> str:
 
 def basis_file(basis: str) -> str:
     return f"bases/{basis}.npz"
+
+
+def halt_request(trial: str) -> str:
+    """Its file in `REQUESTS` stays there, and the trial is stopped for as long as it does."""
+    return f"{STOP}-{trial}"
+
+
+def halted_trials(requests: Iterable[str]) -> set[str]:
+    return {name.removeprefix(halt_request("")) for name in requests if name.startswith(halt_request(""))}
 
 
 def log_damage(file: str) -> str:
@@ -72,6 +86,9 @@ class Directory:
         winners = from_json(self.storage.find(WINNERS))
         return winners if isinstance(winners, dict) and all(isinstance(w, dict) for w in winners.values()) else {}
 
+    def clock(self) -> ClockRecord:
+        return ClockRecord.read(from_json(self.storage.find(CLOCK)))
+
     def trials(self, damaged: list[str] | None = None) -> list[TrialRecord]:
         """Every trial, in the order of the search. A run whose record or logs are damaged is in its `damage`.
 
@@ -85,6 +102,12 @@ class Directory:
         contents = dict(zip(names, self.storage.find_many(names), strict=True))
         found = [self._trial(trial, entries, contents, damaged) for trial, entries in listing.items()]
         trials = sorted(filter(None, found), key=lambda trial: trial.order)
+        closed, halted = self.clock().closed, halted_trials(self.storage.names(REQUESTS))
+        if closed or halted:
+            trials = [
+                trial._replace(closed=closed.get(str(trial.settings.get("env")), ()), is_halted=trial.id in halted)
+                for trial in trials
+            ]
         for trial, seed, file, expected in _checksums(trials):
             name = f"{run_folder(trial.id, seed)}/{file}"
             size = self.storage.size(name) if sizes is None else sizes.get(name)

@@ -3,8 +3,9 @@
 import json
 import math
 import re
-from collections.abc import Iterable
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple, NotRequired, Self, TypedDict, get_args
 
 from qsweep.sweeps.search.state import Phase, Rules, Rung, RunState, Status, TrialState, phase_of
 from qsweep.sweeps.store.logs import COLUMNS, Checksum
@@ -52,15 +53,44 @@ class TrialRecord(NamedTuple):
     runs: dict[int, RunRecord]
     rungs: list[Rung]
     damage: dict[int, str]  # what is wrong with the files of a seed
+    closed: Sequence[Phase] = ()  # the phases of its environment that were ended early
+    is_halted: bool = False
 
     def state(self, rules: Rules) -> TrialState:
         """With a pending run for each seed that has no folder yet, so that no trial looks finished without it."""
-        state = TrialState(self.id, self.order, rungs=self.rungs, variant=self.variant)
+        state = TrialState(self.id, self.order, rungs=self.rungs, variant=self.variant, raced=rules.races)
         state.update({seed: run_state(run, self.unit, seed in self.damage) for seed, run in self.runs.items()})
         state.expect(rules, "search")
         if state.confirm:
             state.expect(rules, "confirm")
+        if self.is_halted:
+            state.halt()
+        for phase in self.closed:
+            state.close(rules, phase)
         return state
+
+
+class ClockRecord(NamedTuple):
+    """clock.json."""
+
+    seconds: float = 0.0  # that drivers have run
+    ended: str | None = None  # what ended the search early: `time` or `finish`
+    closed: Mapping[str, Sequence[Phase]] = MappingProxyType({})  # by environment
+
+    @classmethod
+    def read(cls, record: Any) -> Self:
+        """A record that is missing or damaged is that of a sweep which has just begun."""
+        if not _has(record, seconds=int | float, ended=str | None, closed=dict) or not 0 <= record["seconds"] < 1e12:
+            return cls()
+        closed = {
+            env: [phase for phase in get_args(Phase) if phase in own]
+            for env, own in record["closed"].items()
+            if isinstance(own, list)
+        }
+        return cls(record["seconds"], record["ended"], closed)
+
+    def as_json(self) -> bytes:
+        return to_json({"seconds": round(self.seconds, 2), "ended": self.ended, "closed": dict(self.closed)})
 
 
 def run_state(run: RunRecord, unit: str, damaged: bool = False) -> RunState:

@@ -63,14 +63,17 @@ class QueueSearcher(_Unsaved, Searcher):
         queue, capacity = self._queue, self._capacity
         # A job is chosen only when it can start, so that TPE knows as much as it can.
         with _halting(queue):
-            job = queue.next_job(capacity.slots) if len(queue.running) < capacity.limit else None
+            job = queue.next_job(capacity.slots) if queue.busy < capacity.limit else None
             resources = capacity.reserve(job) if job else None
         if job is None:
-            return None if queue.running else Searcher.FINISHED
+            return None if queue.busy else Searcher.FINISHED
         self.jobs[trial_id] = job
         # On a large cluster, workers report less often and the driver keeps up.
         options = replace(
-            self._options, report_seconds=min(10.0, max(self._options.report_seconds, capacity.slots / 50))
+            self._options,
+            report_seconds=min(
+                5 * self._options.report_seconds, max(self._options.report_seconds, capacity.slots / 50)
+            ),
         )
         return {"job": job, "options": options, "resources": resources, "setup": self._setup}
 
@@ -113,6 +116,13 @@ class QueueScheduler(_Unsaved, FIFOScheduler):
         for trial in self._controller.get_trials() if self._controller else ():
             if trial.status == Trial.RUNNING:
                 _save(trial)
+
+    def end_overdue(self) -> None:
+        """Free the cores of dismissed jobs that do not report, such as one whose game hangs."""
+        overdue = self._queue.overdue
+        for trial in self._controller.get_trials() if overdue else ():
+            if self._jobs.get(trial.trial_id) in overdue and (actor := trial_actor(trial)):
+                ray.kill(actor)
 
     def on_trial_complete(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> None:
         self._ended.append(trial)
@@ -162,8 +172,8 @@ class _Silent(TrialProgressCallback):
 class _Stopper(_Unsaved, tune.Stopper):
     """Tune calls this at every turn of its loop."""
 
-    def __init__(self, queue: JobQueue, tick: Callable[[], None], save: Callable[[], None]) -> None:
-        self._queue, self._tick, self._save, self._deadline = queue, tick, save, math.inf
+    def __init__(self, queue: JobQueue, tick: Callable[[], None], scheduler: QueueScheduler) -> None:
+        self._queue, self._tick, self._scheduler, self._deadline = queue, tick, scheduler, math.inf
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         return False
@@ -172,11 +182,12 @@ class _Stopper(_Unsaved, tune.Stopper):
         queue = self._queue
         with _halting(queue):
             self._tick()
+        self._scheduler.end_overdue()
         if not (queue.stopping or queue.error):
-            return False
+            return queue.finished and bool(queue.dismissed) and len(queue.overdue) == len(queue.dismissed)
         self._deadline = min(self._deadline, time.monotonic() + _DRAIN_SECONDS)
         if late := time.monotonic() > self._deadline:
-            self._save()
+            self._scheduler.save_running()
         return late or not any(queue.open[job].runs for job in queue.running)
 
 
@@ -186,9 +197,9 @@ def run_on_tune(
     user: UserSetup,
     cluster: Cluster,
     checks: Preflight,
-    show: Callable[[], None],
+    tick_driver: Callable[[], None],
 ) -> None:
-    """Run the queue until it is finished or stopped. `show` is called many times a second."""
+    """Run the queue until it is finished or stopped. `tick_driver` is called many times a second."""
     spec = queue.spec
     capacity = Capacity(spec, checks, shared=not cluster.embedded)
     setup = ray.put(ActorSetup(checks.inspect, user if cluster.embedded else user.for_other_machines()))
@@ -198,7 +209,7 @@ def run_on_tune(
             capacity.refresh()
         except OSError as error:
             queue.halt(error)
-        show()
+        tick_driver()
 
     crashes = 0
     with _quiet(), capacity:
@@ -218,7 +229,7 @@ def run_on_tune(
                     run_config=tune.RunConfig(
                         name=f"qsweep-{time.time_ns()}",
                         storage_path=str(cluster.scratch),
-                        stop=_Stopper(queue, tick, scheduler.save_running),
+                        stop=_Stopper(queue, tick, scheduler),
                         checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                         callbacks=[_Silent()],
                         verbose=0,
@@ -231,7 +242,7 @@ def run_on_tune(
                 crashes = 1 if scheduler.reports else crashes + 1
                 if crashes >= _CRASHES or isinstance(error, tune.TuneError):
                     raise
-                for job in list(queue.running):
+                for job in [*queue.running, *queue.dismissed]:
                     queue.lose(job, " ".join(str(error).split())[:400])
 
 

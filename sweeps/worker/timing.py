@@ -1,4 +1,7 @@
-"""A program that trains configurations for a moment each, and prints the CPU seconds that one seed's step takes."""
+"""A program that trains configurations for a moment each, and prints the seconds that one seed's step takes.
+
+Each line has the seconds of CPU, and those by the clock.
+"""
 
 import math
 import os
@@ -19,7 +22,7 @@ _SECONDS_IN_ALL = 20.0
 _TRAINER_SECONDS = 2.0  # of CPU, after which its next report ends the timing
 
 
-def seconds_a_step(config: Config, seeds: int) -> float:
+def seconds_a_step(config: Config, seeds: int) -> tuple[float, float]:
     from qsweep.rl.sampling import fit_basis
 
     basis = fit_basis(config) if config.kind.uses_pca else None
@@ -29,9 +32,10 @@ def seconds_a_step(config: Config, seeds: int) -> float:
     try:
         while not (run.counts(0)[0] or run.done):  # up to the first update, which may have to be compiled
             run.advance(timed.budget, seconds=0)
-        before, started = run.counts(0)[1], time.process_time()
+        before, cpu, wall = run.counts(0)[1], time.process_time(), time.monotonic()
         run.advance(timed.budget, _SECONDS_EACH)
-        return (time.process_time() - started) / max(1, run.counts(0)[1] - before) / seeds
+        steps = max(1, run.counts(0)[1] - before) * seeds
+        return (time.process_time() - cpu) / steps, (time.monotonic() - wall) / steps
     finally:
         run.close()
 
@@ -63,9 +67,9 @@ def main() -> None:
         with closing(Launcher(setup.apply())) as launcher:
             for config in map(Config.from_settings, configurations):
                 if config.trainer:
-                    print(trainer_seconds_a_step(config, launcher, deadline), file=answers, flush=True)
+                    print(cost := trainer_seconds_a_step(config, launcher, deadline), cost, file=answers, flush=True)
                 else:
-                    print(seconds_a_step(config, seeds), file=answers, flush=True)
+                    print(*seconds_a_step(config, seeds), file=answers, flush=True)
                 if time.monotonic() > deadline:
                     break
     except Exception as error:

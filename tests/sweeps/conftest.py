@@ -15,11 +15,12 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 
 from qsweep.rl.learner import Learner
 from qsweep.sweeps.driver import destination
+from qsweep.sweeps.driver.clock import Clock
 from qsweep.sweeps.driver.job_queue import JobQueue
 from qsweep.sweeps.spec.schema import load_spec
 from qsweep.sweeps.store.directory import Directory
 from qsweep.sweeps.store.recorder import Recorder
-from qsweep.sweeps.worker.job import Decision, WorkerOptions
+from qsweep.sweeps.worker.job import Decision, Report, WorkerOptions
 from qsweep.sweeps.worker.training import Training
 
 TINY = {
@@ -47,11 +48,15 @@ def tiny():
 class Driver:
     """A job queue that is worked by hand. A step begins by saving, and ends at a rung or after `stride`."""
 
-    def __init__(self, spec, out, stride=50):
+    def __init__(self, spec, out, stride=50, search=None):
         self.chosen = chosen = destination.choose(spec, str(out))
+        chosen.direct(search)
         chosen.migrate()
+        chosen.write_clock()
+        self.seconds, self.pace = 0.0, 1.0  # by its own clock, and how far a seed's stride moves that
+        clock = Clock(chosen.spec.time, chosen.clock, 0.0, lambda: self.seconds)
         self.recorder = Recorder(chosen.directory.storage)
-        self.queue = JobQueue(chosen.spec, chosen.code, chosen.directory, self.recorder)
+        self.queue = JobQueue(chosen.spec, chosen.code, chosen.directory, self.recorder, clock)
         chosen.write_manifest(self.queue.planned)
         self.queue.begin()
         self.options = WorkerOptions(str(out), spec.objective.measure, 1, checkpoint_seconds=1000, report_seconds=1000)
@@ -71,7 +76,11 @@ class Driver:
 
         training.save()
         with mock.patch.object(Learner, "advance", briefly):
-            return training.step()
+            report = training.step()
+        for run in report.runs.values():
+            run["cpu_seconds"] = report.position / self.stride
+        self.seconds += self.pace * len(report.runs)
+        return report
 
     def work(self, steps=10**9, cores=1, befall=lambda job: None):
         """Then crash, unless all is done. `befall` may give a job's report in its place. Returns the positions."""
@@ -83,6 +92,12 @@ class Driver:
                 assert instead or not report.error, report.traceback
                 positions.append(report.position)
                 going, steps = self.queue.accept(job, report) == Decision.GO_ON, steps - 1
+                self.queue.tick()
+                if job in self.queue.dismissed:  # its worker hears at once
+                    going = False
+                    if self.queue.accept(job, Report()) == Decision.SAVE_AND_STOP:
+                        training.save()
+        self.queue.record_clock()
         self.recorder.close()
         assert not self.recorder.error
         self.chosen.write_manifest(self.queue.planned)

@@ -12,10 +12,26 @@ import pytest
 from qsweep.rl.learner import Learner
 from qsweep.sweeps.runner import run_in_process
 from qsweep.sweeps.spec.schema import load_spec
+from qsweep.sweeps.status import describe_sweep
 from qsweep.sweeps.store.directory import Directory
 
 OFTEN = {"QSWEEP_CHECKPOINT_SECONDS": "0.2"}
 KINDS = ["worker", "ctrl-c", "everything", "full disk", "sigterm", "driver"]
+HUNG = """
+import pathlib, time, gymnasium
+
+class Hung(gymnasium.Wrapper):
+    def __init__(self, env, after):
+        super().__init__(env)
+        self.left = after
+
+    def step(self, action):
+        self.left -= 1
+        if not self.left:
+            pathlib.Path(__file__).with_name("hangs").touch()
+            time.sleep(10**6)
+        return super().step(action)
+"""
 
 
 def write_spec(folder, rates, updates):
@@ -118,6 +134,49 @@ def test_twenty_kills_at_random_moments(tmp_path, ordeal):
         for kind, share in zip(kinds, shares, strict=True)
     ]
     assert ordeal(write_spec(tmp_path, [0.001, 0.003, 0.0003, 0.0001, 0.002], 12_000), kills)
+
+
+@pytest.mark.drill
+def test_a_timed_race_outlives_every_kind_of_kill_and_keeps_its_limit(tmp_path, qsweep):
+    """Which trials it draws depends on the clock, so each run is compared with the same run made undisturbed."""
+    spec, out = write_spec(tmp_path, {"loguniform": [1e-4, 1e-2]}, 2000), tmp_path / "sweep"
+    arguments = ["run", spec, "search=tpe", "scheduler=race", "seeds=5", "confirm.top=1", "confirm.seeds=3"]
+    driver, ran = None, 0.0
+    for kind in ("worker", "everything", "ctrl-c", "driver", "sigterm", None):
+        if not driver:
+            driver, started = qsweep(*arguments, "--time", "4m", "--out", out, env=OFTEN), time.monotonic()
+        before = updates(out)
+        driver.until(lambda b=before: updates(out) > b + 3000)
+        if not (kind and strike(kind, driver, out)):
+            assert kind or driver.wait() == 0
+            driver, ran = None, ran + time.monotonic() - started
+    assert 0.9 * 240 < Directory(out).clock().seconds <= min(ran, 240)
+    assert "state:        finished" in describe_sweep(str(out))
+    [entry] = Directory(out).winners().values()
+    [winner] = [trial for trial in Directory(out).trials() if trial.id == entry["winner"]]
+    raced = [seed for seed, run in winner.runs.items() if run["status"] == "finished" and seed < 10_000]
+    run_in_process(load_spec(out / entry["spec"], seeds=len(raced)), tmp_path / "again", quiet=True)
+    [again] = Directory(tmp_path / "again").trials()
+    assert [winner.runs[seed]["logs"] for seed in raced] == [again.runs[seed]["logs"] for seed in raced]
+    assert winner.runs[10_000]["status"] == "finished"
+
+
+@pytest.mark.drill
+def test_requests_reach_a_driver_on_ray_even_past_a_game_that_hangs(tmp_path, qsweep):
+    (tmp_path / "hung.py").write_text(HUNG)
+    base = {"steps": 3000, "env": "CartPole-v1", "wrappers": ["hung:Hung"]}
+    spec = {"base": base, "space": {"wrappers.Hung.after": [2500, *range(10**6, 10**6 + 500)]}, "seeds": 1}
+    (tmp_path / "spec.yaml").write_text(json.dumps(spec | {"confirm": {"top": 1, "seeds": 2}}))
+    driver = qsweep("run", "spec.yaml", "--out", out := tmp_path / "sweep")
+    driver.until((tmp_path / "hangs").exists)
+    assert qsweep("stop", out, Directory(out).trials()[0].id).wait() == 0
+    driver.until(lambda: sum(run["status"] == "finished" for _, _, run in runs(out)) > 2)
+    assert qsweep("stop", out).wait() == 0 and driver.wait() == 130
+    driver, before = qsweep("resume", out), updates(out)
+    driver.until(lambda: updates(out) > before)
+    finish = qsweep("finish", out)
+    assert finish.wait() == driver.wait() == 0
+    assert "on 2 fresh seeds" in finish.stdout and "untried" in describe_sweep(str(out))
 
 
 def test_a_killed_atari_trial_goes_on_with_its_replay(tmp_path, qsweep, results):

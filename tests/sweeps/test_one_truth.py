@@ -10,6 +10,7 @@ import pytest
 
 import qsweep
 from qsweep.policies import saved_policies
+from qsweep.sweeps.control import stop_trial
 from qsweep.sweeps.runner import prepare, run_in_process, stored_spec
 from qsweep.sweeps.spec.schema import load_spec
 from qsweep.sweeps.status import describe_sweep
@@ -78,7 +79,9 @@ def agreed(out, driver=None):
 
     told = re.search(r"trials: +\d+: (.*)", status)[1]
     counts = Counter({name: int(count) for count, name in re.findall(r"(\d+) (\w+)", told)})
-    counts["pending"] -= Directory(out).manifest()["planned"] - len(table)
+    counts["untried" if Directory(out).clock().ended else "pending"] -= max(
+        0, Directory(out).manifest()["planned"] - len(table)
+    )
     assert +counts == Counter("finished" if own.startswith("confirm") else own.split()[0] for own in table["status"])
     assert re.findall(r"best: .*, trial (\w+)", status) == [winner] * bool(winner)
     assert [run.trial for run in results.best().values()] == [winner] * bool(winner)
@@ -137,6 +140,36 @@ def test_after_each_step_of_a_random_history_every_command_agrees(tiny, drive, t
         page = qsweep.load(out).report(tmp_path / "report.html").read_text()
         rate = qsweep.load(out).table()["lr"][0]
         assert winner and float(re.search(r"lr\W+(?:</?\w+[^>]*>\W*)*([\d.e-]+)", page.partition("<h2")[2])[1]) == rate
+
+
+@pytest.mark.parametrize("history", range(8))
+def test_every_command_agrees_on_races_time_limits_and_requests(tiny, drive, tmp_path, history):
+    rng, out = random.Random(history), tmp_path / "sweep"
+    scheduler = ("race", "race", None, {"grace": 50, "reduction": 2})[history % 4]
+    method, seconds, values, driver = ("tpe", "grid", "random")[history % 3], 0, 6, None
+    variants = {"plain": {}, "long": {"n_step": 3}} if history > 4 else {}
+
+    def befall(job):
+        driver.diverging = {rng.choice(job.seeds)} if rng.random() < 0.08 else set()
+        driver.pace = rng.choice([1, 1, 3])
+        if rng.random() < 0.05:
+            driver.queue.finish()
+        return Report(error="RuntimeError: it broke") if rng.random() < 0.08 else None
+
+    for step in range(8):
+        event = rng.choice(["time", "time", "values", "finish", "stop", "nothing"]) if step else "time"
+        values += event == "values" and values < len(RATES)
+        if event in ("time", "values"):
+            seconds = max(seconds, round(Directory(out).clock().seconds)) + rng.randint(3, 40)
+        if event == "stop" and (unfinished := [t.id for t in driver.queue.trials.values() if "ing" in t.status]):
+            stop_trial(str(out), rng.choice(unfinished))
+            agreed(out)
+        keys = {"seeds": 3, "search": method, "scheduler": scheduler, "variants": variants, "time": f"{seconds}s"}
+        spec = tiny({"lr": RATES[:values]}, {"updates": 100}, confirm={"top": 1, "seeds": 3, "untuned": True}, **keys)
+        driver = drive(spec, out, search="finish" if event == "finish" else None)
+        killed = step < 7 and rng.random() < 0.5
+        driver.work(rng.randint(1, 12) if killed else 10**9, rng.randint(1, 3), befall)
+        assert agreed(out, driver)[1] or killed
 
 
 @pytest.mark.parametrize("damage", ["cut", "cut at a line", "changed", "removed"])
