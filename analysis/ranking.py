@@ -42,7 +42,7 @@ def rank_runs(runs: Sequence[Run]) -> list[Run]:
         if run.summary is None:
             return run.tier, math.inf
         mean = round(run.summary.mean, 2) if run.sweep.ranks_as_paper else run.summary.mean
-        return run.tier, -run.position * (run.tier == Tier.CUT), -mean, run.summary.std
+        return run.tier, -run.position * (run.tier == Tier.CUT), -mean, run.summary.std or 0
 
     return sorted(runs, key=place)
 

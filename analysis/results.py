@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from qsweep.analysis.ranking import rank_runs
 from qsweep.analysis.readers.detect import read_sweep
 from qsweep.analysis.runs import Kind, Run, Sweep, readable_logs, tell_apart
 from qsweep.analysis.stats.curves import rolling
@@ -79,7 +78,7 @@ class Results:
             run_row(study, run)
             | {"sweep": run.sweep.name, "trial": run.trial, "cpu_seconds": run.cpu_seconds, "error": run.error}
             | {column: run.settings.get(name) for name, column in others.items()}
-            for run in study.runs
+            for run in study.with_spreads(study.runs)
         )
 
     def table(
@@ -142,8 +141,8 @@ class Results:
 
     def best(self, where: Where | None = None) -> dict[str, Run]:
         """For each environment that has one, the best run of its winner. The random player has no policy to offer."""
-        best = {}
-        for env, ranking in self.study(where).rankings.items():
+        best, study = {}, self.study(where)
+        for env, ranking in study.rankings.items():
             if entry := next((entry for entry in ranking if can_win(entry) and entry.runs[0].learns), None):
-                best[env] = rank_runs(entry.runs + entry.confirm_runs)[0]
+                best[env] = study.ranked_runs(entry.runs + entry.confirm_runs, 1)[0]
         return best

@@ -37,13 +37,13 @@ class Scale(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """A run's score, and the spread of the returns behind it."""
+    """A run's score, and the spread of the returns behind it. A score that its record gave comes without the spread."""
 
     mean: float
-    std: float
-    max: float
-    min: float
-    length: float
+    std: float | None = None
+    max: float | None = None
+    min: float | None = None
+    length: float | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -123,6 +123,10 @@ class Sweep(ABC):
     @abstractmethod
     def logs(self, runs: Sequence[Run], kind: Kind) -> Iterator[np.ndarray | Exception]:
         """Each run's log, or why it cannot be read."""
+
+    def recorded_scores(self, runs: Sequence[Run], measure: str) -> dict[Run, float]:
+        """The scores by `measure` that are known without parsing a log."""
+        return {}
 
     def logs_by(self, unit: str, runs: Sequence[Run], kind: Kind) -> Iterator[np.ndarray | Exception]:
         """`logs`, with positions in `updates` or `steps`. Other programs' logs count no steps, and give NaN."""

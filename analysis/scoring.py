@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -15,6 +16,24 @@ from qsweep.sweeps.spec.measures import TESTED
 from qsweep.sweeps.store.logs import TABLES, position_column
 
 WINDOWS = ("second-half", "all")
+
+
+def scored_from_records(runs: Sequence[Run], measure: str, window: str | None = None) -> list[Run]:
+    """`scored`, but a run whose record has its score keeps that, with no spread and no digest.
+
+    Parsing logs is most of a large table's time. Only runs that may be copies of each other still need it.
+    """
+    recorded: dict[Run, float] = {}
+    for sweep, own in itertools.groupby(runs, key=lambda run: run.sweep):
+        recorded |= sweep.recorded_scores(list(own), window or measure)
+    others = [run for run in runs if run not in recorded]
+    copies = dict(zip(others, scored(others, measure, window), strict=True))
+    scores = recorded | {run: copy.summary.mean for run, copy in copies.items() if copy.summary}
+    counts = Counter((run.env, score, run.seed) for run, score in scores.items())
+    repeated = {(env, score) for (env, score, _), count in counts.items() if count > 1}
+    alike = [run for run, score in recorded.items() if (run.env, score) in repeated]
+    copies.update(zip(alike, scored(alike, measure, window), strict=True))
+    return [copies.get(run) or dataclasses.replace(run, summary=Summary(recorded[run])) for run in runs]
 
 
 def scored(runs: Sequence[Run], measure: str, window: str | None = None, until: float = math.inf) -> list[Run]:

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from qsweep.analysis.ranking import Entry, rank_configurations
+from qsweep.analysis.ranking import Entry, rank_configurations, rank_runs
 from qsweep.analysis.runs import Run, Scale, Sweep
-from qsweep.analysis.scoring import WINDOWS, scored
+from qsweep.analysis.scoring import WINDOWS, scored, scored_from_records
 from qsweep.analysis.stats.ties import mark_ties
 from qsweep.analysis.values import UNRECORDED, known_name, levels, listed, matches, show
 from qsweep.sweeps.spec.measures import MEASURES
@@ -50,7 +50,7 @@ class Study:
         self.chosen = listed([f"{name}={_typed(wanted)}" for name, wanted in filters.items()] or [""])
         """The filters, in words."""
         runs = self._chosen(runs, {name: wanted for name, wanted in filters.items() if name != "status"})
-        self.runs = self._chosen(self.scored(runs), filters if "status" in filters else {})
+        self.runs = self._chosen(scored_from_records(runs, self.measure, self.window), filters if "status" in filters else {})
         self.notes += self._errors()
         if "code" in self.names and any(sweep.layout == "qsweep" for sweep in sweeps):
             self.notes.append(
@@ -59,6 +59,21 @@ class Study:
 
     def scored(self, runs: Sequence[Run], until: float = float("inf")) -> list[Run]:
         return scored(runs, self.measure, self.window, until)
+
+    def with_spreads(self, runs: Sequence[Run]) -> list[Run]:
+        """`runs`, each with the spread of the returns behind its score."""
+        lacking = [run for run in runs if run.summary and run.summary.std is None]
+        read = dict(zip(lacking, self.scored(lacking), strict=True))
+        return [read.get(run, run) for run in runs]
+
+    def ranked_runs(self, runs: Sequence[Run], top: int = 0) -> list[Run]:
+        """Best first. The first `top`, or all for 0, have their spreads, which break ties."""
+        ranked = rank_runs(runs)
+        scores = [run.summary and run.summary.mean for run in ranked]
+        end = min(top or len(ranked), len(ranked))
+        while end < len(ranked) and scores[end] == scores[end - 1]:
+            end += 1
+        return rank_runs(self.with_spreads(ranked[:end])) + ranked[end:]
 
     def setting(self, run: Run, name: str) -> Any:
         if name == "source" and self._mixed:

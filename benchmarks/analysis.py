@@ -47,7 +47,7 @@ def write_sweep(out: Path, runs: int) -> None:
         folder = out / run_folder(config_id(config), seed)
         folder.mkdir(parents=True)
         if not seed:
-            (folder.parent / "trial.json").write_bytes(to_json({"settings": config.settings, "order": order}))
+            (folder.parent / "trial.json").write_bytes(to_json({"settings": config.settings, "order": order, "code": {}}))
         ceiling = max(150 - 90 * (np.log10(config.lr) + 3) ** 2 + sum(config.layers) / 5 + rng.normal(0, 15), 0)
         curve = 15 + ceiling * (1 - np.exp(-updates * config.lr / 30))
         returns = np.clip(curve * rng.lognormal(0, 0.3, EPISODES), 8, 999).astype(int).tolist()

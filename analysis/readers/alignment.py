@@ -53,7 +53,7 @@ def _tell_code_apart(trials: Sequence[tuple[OwnSweep, TrialRecord]]) -> None:
     made_by, versions = [], defaultdict(set)
     for sweep, trial in trials:
         unknown = f"{UNRECORDED} in {sweep.name}" if differ else UNRECORDED
-        code = dict.fromkeys(modules_named(trial.settings), unknown) if trial.code is None else trial.code
+        code = dict.fromkeys(modules_named(trial.settings.get("env")), unknown) if trial.code is None else trial.code
         made_by.append({module: str(version) for module, version in (code | {_LEARNER: trial.revision}).items()})
         for module, version in made_by[-1].items():
             versions[module].add(version)

@@ -9,7 +9,7 @@ from qsweep.analysis.readers.columns import parse_logs
 from qsweep.analysis.runs import Kind, Run, Scale, Sweep
 from qsweep.sweeps.search.objective import Logs
 from qsweep.sweeps.search.state import Rules
-from qsweep.sweeps.spec.measures import MEASURES, scored_log
+from qsweep.sweeps.spec.measures import MEASURES, TESTED, scored_log
 from qsweep.sweeps.store import format_1, logs
 from qsweep.sweeps.store.directory import Directory, log_damage, run_folder
 from qsweep.sweeps.store.lock import is_live
@@ -106,6 +106,30 @@ class OwnSweep(Sweep):
                 if is_scored and not format_1.has_its_score(record, self.measure, Logs(**{kind: log}), run.learns):
                     log = ValueError(log_damage(file))
             yield log
+
+    def recorded_scores(self, runs: Sequence[Run], measure: str) -> dict[Run, float]:
+        """Those of finished runs whose logs are as they were when the score was recorded."""
+        scores = {
+            run: score
+            for run in runs
+            if measure == self.measure and run.status == "finished"
+            if (score := self._record(run)["score"]) is not None
+        }
+        kinds: list[Kind] = ["episodes", "evaluations"] if measure in TESTED else ["episodes"]
+        damaged = {run for kind in kinds for run in self._changed(list(scores), kind)}
+        return {run: score for run, score in scores.items() if run not in damaged}
+
+    def _changed(self, runs: list[Run], kind: Kind) -> Iterator[Run]:
+        """By the log's checksum. Format 1 has none, and its logs must be parsed."""
+        file = logs.TABLES[kind][0]
+        summed = {run: own for run in runs if (own := self._record(run).get("logs")) is not None}
+        for run, content in zip(summed, self.contents([f"{run.name}/{file}" for run in summed]), strict=True):
+            if isinstance(content, OSError) or logs.checksum(content) != summed[run].get(file, logs.checksum(b"")):
+                yield run
+        others = [run for run in runs if run not in summed]
+        for run, log in zip(others, self.logs_by("updates", others, kind), strict=True):
+            if isinstance(log, Exception):
+                yield run
 
     def _record(self, run: Run) -> RunRecord:
         return self.trials[run.trial].runs.get(run.seed) or pending_run(run.seed)

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from qsweep.analysis import caveats
-from qsweep.analysis.ranking import Entry, rank_runs
+from qsweep.analysis.ranking import Entry
 from qsweep.analysis.readers.own import OwnSweep
 from qsweep.analysis.report import findings
 from qsweep.analysis.report.curve_figures import MOST_CELLS, curves_figure, grid_figure, is_trainer
@@ -92,7 +92,7 @@ class Section:
 
     @cached_property
     def runs(self) -> list[Row]:
-        best = rank_runs(self.study.by_env[self.env])[:TOP]
+        best = self.study.ranked_runs(self.study.by_env[self.env], TOP)[:TOP]
         return [
             run_row(self.study, run) | {"settings": self.study.varied(run), "position": run.position} for run in best
         ]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from qsweep.analysis.caveats import caveats
-from qsweep.analysis.ranking import Entry, rank_runs
+from qsweep.analysis.ranking import Entry
 from qsweep.analysis.runs import Run
 from qsweep.analysis.stats.inference import interval, iqm
 from qsweep.analysis.study import Study
@@ -46,16 +46,15 @@ def ranking_table(study: Study, by: str | None = None, top: int = 15) -> Table:
     table = Table(columns, [], notes + study.notes)
     for env, runs in study.by_env.items():
         if by_run:
-            rows = [run_row(study, run) | {"rank": rank} for rank, run in enumerate(rank_runs(runs), 1)]
+            ranked = study.ranked_runs(runs, top)
+            rows = [run_row(study, run) | {"rank": rank} for rank, run in enumerate(ranked[: top or None], 1)]
+            hidden = _hidden(ranked[len(rows) :])
         else:
-            rows = list(map(entry_row, study.rankings[env]))
-        table.rows += rows[: top or None]
-        remarks = [
-            confirmation_remark(study.rankings[env]),
-            not by_run and race_remark(study.rankings[env]),
-            *caveats(study, env),
-            top and rows[top:] and _hidden(rows[top:]),
-        ]
+            rows = list(map(entry_row, study.rankings[env][: top or None]))
+            hidden = _hidden(study.rankings[env][len(rows) :])
+        table.rows += rows
+        entries = study.rankings[env]
+        remarks = [confirmation_remark(entries), not by_run and race_remark(entries), *caveats(study, env), hidden]
         if said := [remark for remark in remarks if isinstance(remark, str)]:
             table.remarks[env] = said
     return table
@@ -131,8 +130,10 @@ def _unfinished(runs: Sequence[Run]) -> list[str]:
     return notes
 
 
-def _hidden(rows: Sequence[Row]) -> str:
-    kinds = Counter(row["status"].partition(" (")[0] for row in rows if row["status"] != "finished")
-    kinds += Counter(f"marked {TIED}" for row in rows if row.get("tied"))
+def _hidden(rows: Sequence[Run] | Sequence[Entry]) -> str | None:
+    if not rows:
+        return None
+    kinds = Counter(status.partition(" (")[0] for row in rows if (status := row.status) != "finished")
+    kinds += Counter(f"marked {TIED}" for row in rows if isinstance(row, Entry) and row.tied)
     detail = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
     return f"{counted(len(rows), 'more row')}{f' ({detail})' if detail else ''}; --top 0 shows all."
