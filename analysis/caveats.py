@@ -20,15 +20,15 @@ DATA_RATIO = 1.1
 _MOST_RANKS = 8
 
 
-def caveats(study: Study, env: str) -> list[str]:
-    """The footnotes of one environment's ranking."""
-    return exploded_values(study, env) + comparability(study, env)
+def caveats(study: Study, env: str, tested: bool = True) -> list[str]:
+    """The footnotes of one environment's ranking. `tested`: it marks ties."""
+    return exploded_values(study, env) + comparability(study, env, tested)
 
 
-def comparability(study: Study, env: str) -> list[str]:
+def comparability(study: Study, env: str, tested: bool = True) -> list[str]:
     runs = [run for run in study.by_env[env] if run.learns]
     said = unequal_data(study, runs) + copies(study, runs)
-    if seeds_differ(study.rankings[env]):
+    if tested and seeds_differ(study.rankings[env]):
         said.append(f"Some seeds are better than others for all configurations, so {TIED} compares within each seed.")
     return said
 
@@ -48,7 +48,7 @@ def exploded_values(study: Study, env: str) -> list[str]:
     """Q-values can grow without bound and stay finite. Such a run ends as `finished`, with nothing learnt."""
     found = [
         (abs(q) / limit, q, limit, entry)
-        for entry in study.rankings[env]
+        for entry in study.untested_rankings[env]
         for run in entry.runs + entry.confirm_runs
         if run.metrics and (q := run.metrics.get("sample_q")) and (limit := run.metrics.get("q_limit"))
         if abs(q) > Q_EXCESS * limit

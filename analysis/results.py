@@ -4,25 +4,25 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qsweep.analysis.readers.detect import read_sweep
-from qsweep.analysis.runs import Kind, Run, Sweep, readable_logs, tell_apart
+from qsweep.analysis.readers.detect import read_sweeps
+from qsweep.analysis.runs import Kind, Run, Sweep, readable_logs
 from qsweep.analysis.stats.curves import rolling
 from qsweep.analysis.stats.glm import glm_table, models
 from qsweep.analysis.study import Study, Where
 from qsweep.analysis.tables.ranking import heading, ranking_table, run_row
 from qsweep.analysis.tables.terminal import as_text, terminal_width
-from qsweep.analysis.values import known_name
+from qsweep.analysis.values import comma_parts, known_name
 from qsweep.sweeps.search.ranking import can_win
 from qsweep.sweeps.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from qsweep.analysis.readers.own import OwnSweep
+    from qsweep.analysis.stats.normalization import Normalize
 
 _CURVES: dict[str, tuple[Kind, int]] = {
     "return": ("episodes", 1),
@@ -33,16 +33,10 @@ _CURVES: dict[str, tuple[Kind, int]] = {
 
 
 def load(*directories: str | os.PathLike[str], metric: str | None = None) -> "Results":
-    """Read sweep directories, Ge and Ouyang's logs, or Ray Tune experiments, whose column to rank is `metric`."""
+    """Read sweep directories, or other programs' logs. `metric` is the column of Ray Tune's or the tag to rank by."""
     if not directories:
         raise ValueError("load needs a directory")
-    sweeps = [read_sweep(directory, metric) for directory in directories]
-    tell_apart(sweeps)
-    if own := [sweep for sweep in sweeps if sweep.layout == "qsweep"]:
-        from qsweep.analysis.readers.alignment import align  # only this layout needs pyarrow
-
-        align(cast("list[OwnSweep]", own))
-    return Results(sweeps)
+    return Results(read_sweeps(directories, metric))
 
 
 class Results:
@@ -82,10 +76,44 @@ class Results:
         )
 
     def table(
-        self, top: int = 15, by: str | None = None, where: Where | None = None, window: str | None = None
+        self,
+        top: int = 15,
+        by: str | None = None,
+        where: Where | None = None,
+        window: str | None = None,
+        baseline: Any = None,
     ) -> "pd.DataFrame":
-        """The `top` rows of each environment, or all for 0, `by` config or run."""
-        return ranking_table(self.study(where, window), by, top).frame()
+        """The `top` rows of each environment, or all for 0, `by` config or run.
+
+        `baseline` names a row to test the others against: by its settings, as in `{"lr": 0.001}`, or by one value.
+        """
+        return ranking_table(self.study(where, window), by, top, baseline).frame()
+
+    def compare(
+        self,
+        by: str | Sequence[str] | None = None,
+        baseline: Any = None,
+        normalize: "Normalize" = None,
+        where: Where | None = None,
+        window: str | None = None,
+        per_game: bool = False,
+        figures: str | None = None,
+        out: str | os.PathLike[str] = "compare-figures",
+    ) -> "pd.DataFrame":
+        """Methods over all games: one row for each value of the setting `by`, or if `per_game`, for each game too.
+
+        `normalize` gives each game's scores that count as 0 and 1: a CSV file, or as in `{"Pong": (-20.7, 14.6)}`.
+        With `figures`, which is `pdf` or `png`, the figures are written into the folder `out`.
+        """
+        from qsweep.analysis.stats.comparison import Comparison
+        from qsweep.analysis.tables.comparison import games_table, summary_table
+
+        comparison = Comparison(self.study(where, window), _names(by), baseline, normalize)
+        if figures:
+            from qsweep.analysis.report.comparison import write_figures
+
+            write_figures(comparison, Path(out), figures)
+        return (games_table if per_game else summary_table)(comparison).frame()
 
     def text(self, top: int = 15, by: str | None = None) -> str:
         """The table as text that fits the terminal, or a log."""
@@ -100,7 +128,13 @@ class Results:
     ) -> "pd.DataFrame":
         """For each environment, the effects of `factors` on the score; by default of every setting that varies."""
         study = self.study(where, window)
-        return glm_table(study, models(study, [factors] if isinstance(factors, str) else factors, interactions)).frame()
+        return glm_table(study, models(study, _names(factors), interactions)).frame()
+
+    def importance(self, where: Where | None = None, window: str | None = None) -> "pd.DataFrame":
+        """For each environment, how much each setting matters to a model that need not be linear, with its curve."""
+        from qsweep.analysis.tables.importance import importance_table
+
+        return importance_table(self.study(where, window)).frame()
 
     def curves(self, of: str = "return", where: Where | None = None) -> "pd.DataFrame":
         """One row for each logged `return`, `evaluation`, `loss` or `sample_q`, with its 5% rolling mean."""
@@ -119,7 +153,7 @@ class Results:
         frame = runs.loc[runs.index.repeat([len(log) for log in logs])].reset_index(drop=True)
         columns = {
             "episode": [np.arange(1, len(log) + 1) for log in logs] if of == "return" else [],
-            "update": [log[:, 0].astype(int) for log in logs],
+            "update": [log[:, 0] if np.isnan(log[:, 0]).any() else log[:, 0].astype(int) for log in logs],
             "step": [log[:, 0] for log in in_steps],
             of: [log[:, column] for log in logs],
             "rolling": [rolling(log[:, column]) for log in logs],
@@ -133,11 +167,17 @@ class Results:
         figures: str | None = None,
         where: Where | None = None,
         window: str | None = None,
+        by: str | Sequence[str] | None = None,
+        baseline: Any = None,
+        normalize: "Normalize" = None,
     ) -> Path:
-        """Write the report as one HTML file, and with `figures` (`png` or `pdf`) a folder of its figures beside it."""
+        """Write the report as one HTML file, and with `figures` (`png` or `pdf`) a folder of its figures beside it.
+
+        `by`, `baseline` and `normalize` are those of `compare`.
+        """
         from qsweep.analysis.report.page import write_report
 
-        return write_report(self.study(where, window), Path(out), figures)
+        return write_report(self.study(where, window), Path(out), figures, _names(by), baseline, normalize)
 
     def best(self, where: Where | None = None) -> dict[str, Run]:
         """For each environment that has one, the best run of its winner. The random player has no policy to offer."""
@@ -146,3 +186,7 @@ class Results:
             if entry := next((entry for entry in ranking if can_win(entry) and entry.runs[0].learns), None):
                 best[env] = study.ranked_runs(entry.runs + entry.confirm_runs, 1)[0]
         return best
+
+
+def _names(names: str | Sequence[str] | None) -> Sequence[str] | None:
+    return comma_parts(names) if isinstance(names, str) else names

@@ -29,6 +29,9 @@ class Scale(NamedTuple):
     def value(self, place: float) -> float:
         return self.low * (self.high / self.low) ** place if self.log else self.low + place * (self.high - self.low)
 
+    def joined(self, other: "Scale") -> "Scale":
+        return Scale(min(self.low, other.low), max(self.high, other.high), self.log and other.log)
+
     def place(self, value: float) -> float:
         """0 at the low end, and 1 at the high end."""
         if self.log:
@@ -101,8 +104,12 @@ class Sweep(ABC):
     ranks_as_paper = False
     """Whether aborted runs rank with finished ones, and a tie at two decimals goes to the smaller deviation."""
     measure = "second-half"
+    has_objective = True
+    """Whether `measure` was its author's choice. Otherwise it takes that of the sweeps that it is read with."""
     quantity = "return"
+    takes_metric = False
     unit = "updates"
+    counts_updates = True
 
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
@@ -116,9 +123,19 @@ class Sweep(ABC):
     def spec(self) -> dict[str, Any]:
         return self.manifest.get("spec", {})
 
+    @property
+    def swept(self) -> list[tuple[str, Any]]:
+        """Each setting of the space and of the variants, with its list of values or its range."""
+        spaces = [self.spec.get("space", {}), *(self.spec.get("variants") or {}).values()]
+        return [item for space in spaces for item in space.items()]
+
     def notes(self) -> list[str]:
         """Footnotes on the directory itself, under the name that it has by now."""
         return []
+
+    def can_score(self, measure: str) -> bool:
+        """Whether its runs have the logs that `measure` needs."""
+        return measure == self.measure
 
     @abstractmethod
     def logs(self, runs: Sequence[Run], kind: Kind) -> Iterator[np.ndarray | Exception]:
@@ -129,9 +146,10 @@ class Sweep(ABC):
         return {}
 
     def logs_by(self, unit: str, runs: Sequence[Run], kind: Kind) -> Iterator[np.ndarray | Exception]:
-        """`logs`, with positions in `updates` or `steps`. Other programs' logs count no steps, and give NaN."""
+        """`logs`, with positions in `updates` or `steps`. They are NaN where the logs count only the other."""
+        is_counted = (unit == "steps") == (self.unit == "steps")
         for log in self.logs(runs, kind):
-            yield log if unit == "updates" or isinstance(log, Exception) else log * [np.nan, 1, 1]
+            yield log if is_counted or isinstance(log, Exception) else log * [np.nan, 1, 1]
 
     def contents(self, names: Sequence[str]) -> Iterator[bytes | OSError]:
         """Each file's bytes, which are none if it is missing, or why it cannot be read."""

@@ -9,13 +9,34 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from qsweep.analysis.runs import Run, Summary, logs, readable_logs
+from qsweep.analysis.runs import Run, Summary, Sweep, logs, readable_logs
+from qsweep.analysis.values import listed
 from qsweep.sweeps.search.objective import NO_LOG, Logs, score, second_half
 from qsweep.sweeps.search.state import Tier
 from qsweep.sweeps.spec.measures import TESTED
 from qsweep.sweeps.store.logs import TABLES, position_column
 
 WINDOWS = ("second-half", "all")
+
+
+def common_measure(sweeps: Sequence[Sweep]) -> tuple[str, list[str]]:
+    """The measure to score all of `sweeps` by, and a footnote if that is not their objective."""
+    # The random player is scored alike under every measure.
+    sweeps = [sweep for sweep in sweeps if not sweep.runs or any(run.learns for run in sweep.runs)] or sweeps
+    chosen = [sweep for sweep in sweeps if sweep.has_objective]
+    if len({sweep.measure for sweep in chosen}) > 1:
+        measures = listed(f"{sweep.measure} in {sweep.name}" for sweep in chosen)
+        raise ValueError(f"the objectives differ: {measures}. Score all alike with --window second-half or all")
+    wanted = chosen[0].measure if chosen else "evaluation"
+    if not (lacking := [sweep.name for sweep in sweeps if not sweep.can_score(wanted)]):
+        return wanted, []
+    if without := [sweep.name for sweep in sweeps if not sweep.can_score("second-half")]:
+        raise ValueError(
+            f"these logs have no score in common: there are no training episodes in {listed(without)}"
+            + f", and no test phases in {listed(lacking)}" * (wanted in TESTED)
+        )
+    note = f"Runs in {listed(lacking)} have no test phase, so all are scored by their training episodes."
+    return "second-half", [note] * (len(lacking) < len(sweeps))
 
 
 def scored_from_records(runs: Sequence[Run], measure: str, window: str | None = None) -> list[Run]:

@@ -1,5 +1,6 @@
 """The chosen runs of one or more sweeps, scored by one measure. Every table and figure starts from here."""
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -7,7 +8,7 @@ from typing import Any
 
 from qsweep.analysis.ranking import Entry, rank_configurations, rank_runs
 from qsweep.analysis.runs import Run, Scale, Sweep
-from qsweep.analysis.scoring import WINDOWS, scored, scored_from_records
+from qsweep.analysis.scoring import WINDOWS, common_measure, scored, scored_from_records
 from qsweep.analysis.stats.ties import mark_ties
 from qsweep.analysis.values import UNRECORDED, known_name, levels, listed, matches, show
 from qsweep.sweeps.spec.measures import MEASURES
@@ -24,17 +25,12 @@ class Study:
     def __init__(self, sweeps: Sequence[Sweep], where: Where | None = None, window: str | None = None) -> None:
         self.sweeps = sweeps
         self.window = window and known_name(window, WINDOWS, "a window")
-        self.measure = sweeps[0].measure
-        if not window and any(sweep.measure != self.measure for sweep in sweeps):
-            measures = listed(f"{sweep.measure} in {sweep.name}" for sweep in sweeps)
-            raise ValueError(f"the objectives differ: {measures}. Score all alike with --window second-half or all")
-        self.notes = [note for sweep in sweeps for note in sweep.notes()]
+        self.measure, self.notes = (sweeps[0].measure, []) if window else common_measure(sweeps)
+        self.notes += [note for sweep in sweeps for note in sweep.notes()]
         self.scales: dict[str, Scale] = {}
         for sweep in sweeps:
             for name, scale in sweep.scales.items():
-                known = self.scales.get(name, scale)
-                low, high = min(known.low, scale.low), max(known.high, scale.high)
-                self.scales[name] = Scale(low, high, known.log and scale.log)
+                self.scales[name] = scale.joined(self.scales.get(name, scale))
 
         runs = self._without_repeats([run for sweep in sweeps for run in sweep.runs])
         if window and runs and all(run.is_own_trainer for run in runs):
@@ -50,7 +46,9 @@ class Study:
         self.chosen = listed([f"{name}={_typed(wanted)}" for name, wanted in filters.items()] or [""])
         """The filters, in words."""
         runs = self._chosen(runs, {name: wanted for name, wanted in filters.items() if name != "status"})
-        self.runs = self._chosen(scored_from_records(runs, self.measure, self.window), filters if "status" in filters else {})
+        self.runs = self._chosen(
+            scored_from_records(runs, self.measure, self.window), filters if "status" in filters else {}
+        )
         self.notes += self._errors()
         if "code" in self.names and any(sweep.layout == "qsweep" for sweep in sweeps):
             self.notes.append(
@@ -78,7 +76,7 @@ class Study:
     def setting(self, run: Run, name: str) -> Any:
         if name == "source" and self._mixed:
             return run.sweep.layout
-        return run.settings.get(name, UNRECORDED if run.learns else None)
+        return run.settings.get(name, UNRECORDED if run.learns and name not in ("method", "variant") else None)
 
     def varied(self, run: Run) -> dict[str, Any]:
         return {name: self.setting(run, name) for name in self.names}
@@ -91,11 +89,15 @@ class Study:
         return dict(sorted(found.items()))
 
     @cached_property
+    def untested_rankings(self) -> dict[str, list[Entry]]:
+        """`rankings` for those who need no ties, and so need not wait for scipy."""
+        return {env: rank_configurations(runs, self.varied) for env, runs in self.by_env.items()}
+
+    @cached_property
     def rankings(self) -> dict[str, list[Entry]]:
-        rankings = {env: rank_configurations(runs, self.varied) for env, runs in self.by_env.items()}
-        for ranking in rankings.values():
+        for ranking in self.untested_rankings.values():
             mark_ties(ranking)
-        return rankings
+        return self.untested_rankings
 
     @property
     def unit(self) -> str:
@@ -106,7 +108,7 @@ class Study:
     def objective(self) -> str:
         """What a run's score is, in words."""
         everything = self.window == "all" or (not self.window and not any(run.learns for run in self.runs))
-        if self.unit == "iterations" and (self.window or self.measure != "evaluation"):
+        if self.sweeps[0].quantity != "return" and (self.window or self.measure != "evaluation"):
             return f"mean {self.sweeps[0].quantity} of {'all' if everything else 'the second half of the'} reports"
         if self.runs and all(run.is_own_trainer for run in self.runs):
             return f"{'best' if self.measure == 'best-evaluation' else 'last'} score that the trainer reported"
@@ -118,7 +120,8 @@ class Study:
             return runs
         best: dict[Any, Run] = {}
         for run in runs:
-            key = (frozenset(run.settings.items()), run.seed) if run.trial else (run.sweep.storage.location, run.name)
+            place = posixpath.normpath(f"{run.sweep.storage.location}/{run.name}")
+            key = (frozenset(run.settings.items()), run.seed) if run.trial else place
             if key not in best or (run.tier, -run.position) < (best[key].tier, -best[key].position):
                 best[key] = run
         if repeats := len(runs) - len(best):
@@ -127,19 +130,21 @@ class Study:
         return [run for run in runs if run in kept]
 
     def _varying(self, runs: Sequence[Run]) -> list[str]:
-        distinct = _distinct(runs)
-        swept = [name for sweep in self.sweeps for name in sweep.spec.get("space", {}) if name in self.recorded]
+        distinct, layouts = _distinct(runs), {id(run.settings): run.sweep.layout for run in runs}
+        swept = ["variant", *(name for sweep in self.sweeps for name, _ in sweep.swept)]
+        swept = [name for name in swept if name in self.recorded]
         values = {
             name: {settings[name] for settings in distinct if name in settings}
             for name in dict.fromkeys(swept + self.recorded)
         }
         names = [name for name, seen in values.items() if len(seen - {None}) > 1]
-        if any(settings.get("recipe") == "modern" for settings in distinct):
+        if any(settings.get("recipe") == "modern" or "method" in settings for settings in distinct):
             typed = {name for sweep in self.sweeps for name in sweep.spec.get("base", {})}
-            names = [name for name in names if name in (*swept, *typed, "env", "code")]
+            chosen = {*swept, *typed, *_tuned_elsewhere(runs), "env", "code", "method"}
+            names = [name for name in names if name in chosen]
 
         def count(names: list[str]) -> int:
-            return len({tuple(map(settings.get, names)) for settings in distinct})
+            return len({(layouts[id(settings)], *map(settings.get, names)) for settings in distinct})
 
         # One value or N/A usually follows from `model`, and what the modern recipe chose from the budget or the game.
         # These are shown only if they tell configurations apart.
@@ -175,6 +180,16 @@ class Study:
 def _distinct(runs: Sequence[Run]) -> list[dict[str, Any]]:
     """The seeds of a trial share one mapping of settings."""
     return list({id(run.settings): run.settings for run in runs}.values())
+
+
+def _tuned_elsewhere(runs: Sequence[Run]) -> set[str]:
+    """In logs that have no spec, the settings that take several values for one method on one environment."""
+    values = defaultdict(set)
+    for run in runs:
+        if not run.sweep.spec:
+            for name, value in run.settings.items():
+                values[run.sweep.layout, run.settings.get("method"), run.env, name].add(value)
+    return {name for (*_, name), seen in values.items() if len(seen) > 1}
 
 
 def _typed(wanted: Any) -> str:

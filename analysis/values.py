@@ -26,6 +26,13 @@ def frozen(value: Any) -> Any:
     return json.dumps(value, sort_keys=True) if isinstance(value, dict) else value
 
 
+def without_addresses(value: Any) -> Any:
+    """An object that was logged as `<function f at 0x7f3a>` lies somewhere else in each process."""
+    if isinstance(value, list | tuple):
+        return tuple(map(without_addresses, value))
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", value) if isinstance(value, str) else value
+
+
 def show(value: Any) -> str:
     if value is None:
         return "N/A"
@@ -82,6 +89,28 @@ def matches(value: Any, wanted: Any) -> bool:
     shown = fold(str(value))
     same_switch = any(word in words and shown in words for words in (_OFF, _ON))
     return same_switch or model_name(word) == value or word == re.sub(r"^ale/|-v\d+$", "", shown)
+
+
+def comma_parts(text: str) -> list[str]:
+    """The parts between commas, but for those in brackets, as in `[128, 64],[32]`."""
+    return [word.strip() for word in re.split(r",(?![^\[]*\])", text) if word.strip()]
+
+
+def is_called(settings: Mapping[str, Any], wanted: Any) -> bool:
+    """Whether `wanted` names a row that has `settings`: as a mapping, as `lr=0.001,model=DQN`, or by a value alone."""
+    if not isinstance(wanted, Mapping):
+        if any(matches(value, wanted) for value in settings.values()):
+            return True
+        if not isinstance(wanted, str):
+            return False
+        parts = [part.partition("=") for part in comma_parts(wanted)]
+        if not parts or not all(sign for _, sign, _ in parts):
+            return len(parts) == len(settings) > 1 and all(map(matches, settings.values(), comma_parts(wanted)))
+        wanted = {name.strip(): word for name, _, word in parts}
+    return all(
+        matches(settings[known_name(name, settings, "a setting that tells the rows apart")], word)
+        for name, word in wanted.items()
+    )
 
 
 def known_name(word: str, names: Iterable[str], what: str) -> str:

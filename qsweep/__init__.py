@@ -116,7 +116,7 @@ def _listed(value: Any) -> Any:
 
 
 def load(*directories: str | os.PathLike[str], metric: str | None = None) -> "Results":
-    """Read sweep directories, Ge and Ouyang's logs, or Ray Tune experiments, whose column to rank is `metric`."""
+    """Read sweep directories, or other programs' logs. `metric` is the column of Ray Tune's or the tag to rank by."""
     from qsweep.analysis import results
 
     return results.load(*directories, metric=metric)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from qsweep.analysis.readers.own import OwnSweep
+from qsweep.analysis.runs import Sweep
 from qsweep.analysis.values import UNRECORDED, frozen
 from qsweep.sweeps.spec.nested import is_part, value_of, with_part
 from qsweep.sweeps.spec.user_code import modules_named
@@ -14,11 +15,11 @@ from qsweep.sweeps.store.records import TrialRecord
 _LEARNER = "qsweep"  # stands among the user's modules, with its revision for a version
 
 
-def align(sweeps: Sequence[OwnSweep]) -> None:
-    """Fill in each run's settings, and count in steps if any trial does."""
+def align(sweeps: Sequence[OwnSweep], others: Sequence[Sweep]) -> None:
+    """Fill in each run's settings. Count in steps if any trial does, or if there are `others`, which always do."""
     trials = [(sweep, trial) for sweep in sweeps for trial in sweep.trials.values()]
     names = {name for _, trial in trials for name in trial.settings}
-    parts = [name for sweep in sweeps for name in sweep.spec.get("space", {}) if is_part(name)]
+    parts = [name for sweep in sweeps for name, _ in sweep.swept if is_part(name)]
     parts += [
         f"params.{key}" for _, trial in trials if isinstance(own := trial.settings.get("params"), dict) for key in own
     ]
@@ -29,10 +30,17 @@ def align(sweeps: Sequence[OwnSweep]) -> None:
             settings = with_part(settings, part) | {part: value_of(settings, part)}
         sweep.settings[trial.id] |= {name: frozen(value) for name, value in settings.items()}
         sweep.settings[trial.id]["env"] = str(settings.get("env"))
+        if trial.variant:
+            sweep.settings[trial.id]["variant"] = trial.variant
     _tell_code_apart(trials)
-    if any(trial.unit == "steps" for _, trial in trials):
+    if others or any(trial.unit == "steps" for _, trial in trials):
         for sweep in sweeps:
             sweep.unit = "steps"
+    # We name a game's module before its id, and other libraries do not.
+    envs = sorted({settings["env"] for sweep in sweeps for settings in sweep.settings.values()}, key=len, reverse=True)
+    ids = {env.rpartition(":")[2]: env for env in envs}
+    for run in (run for sweep in others for run in sweep.runs):
+        run.settings["env"] = ids.get(run.env, run.env)
 
 
 def _completed(settings: dict[str, Any], names: set[str]) -> dict[str, Any]:

@@ -71,10 +71,11 @@ class OwnSweep(Sweep):
         self.measure = self.spec.get("objective", {}).get("measure", self.measure)
         if self.measure not in MEASURES:
             raise ValueError(f"unknown objective {self.measure!r}")
-        for name, values in self.spec.get("space", {}).items():
+        for name, values in self.swept:
             if isinstance(values, dict):
                 [(kind, (low, high))] = values.items()
-                self.scales[name] = Scale(float(low), float(high), kind == "loguniform")
+                scale = Scale(float(low), float(high), kind == "loguniform")
+                self.scales[name] = scale.joined(self.scales.get(name, scale))
 
     def _runs(self, trial: TrialRecord) -> Iterator[Run]:
         state = trial.state(self._rules)
@@ -91,6 +92,10 @@ class OwnSweep(Sweep):
             )
             run.steps = record["steps"] if "steps" in record else format_1.steps_at(trial.settings, run.updates)
             yield run
+
+    def can_score(self, measure: str) -> bool:
+        has_episodes = not any(run.is_own_trainer for run in self.runs)
+        return measure == self.measure or (measure == "second-half" and has_episodes)
 
     def logs(self, runs: Sequence[Run], kind: Kind) -> Iterator[np.ndarray | Exception]:
         return self.logs_by(self.unit, runs, kind)

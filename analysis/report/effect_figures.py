@@ -12,11 +12,12 @@ from qsweep.analysis.ranking import Entry
 from qsweep.analysis.report.findings import influence
 from qsweep.analysis.report.style import BEST, BLUE, GREY, INK, blank, label, log_axis, name_label, short
 from qsweep.analysis.stats.glm import Model
+from qsweep.analysis.stats.importance import Importance
 from qsweep.analysis.study import Study
 from qsweep.analysis.values import is_number, levels, show
 
 MOST_EFFECTS = 30
-_MOST_PANELS = 12
+_MOST_PANELS = 24
 
 
 def effects_figure(study: Study, model: Model) -> Figure:
@@ -62,9 +63,27 @@ def effects_figure(study: Study, model: Model) -> Figure:
     return figure
 
 
-def marginals_figure(study: Study, model: Model, best: Entry) -> Figure | None:
-    """The scores that the model was fitted on, against each setting."""
-    values = {name: [study.setting(run, name) for run in model.runs] for name in study.names}
+def importance_figure(result: Importance) -> Figure:
+    effects = dict(list(result.effects.items())[:MOST_EFFECTS])
+    figure = blank(0.7 + 0.22 * len(effects))
+    axes = figure.subplots()
+    for row, effect in enumerate(effects.values()):
+        share, low, high = (max(own, 0) for own in effect[:3])
+        axes.barh(row, share, 0.65, color=BLUE if effect.is_clear else GREY)
+        axes.plot([low, high], [row, row], color=INK, linewidth=1)
+        axes.annotate(f"{share:.0%}", (high, row), (4, 0), textcoords="offset points", va="center")
+    axes.set_yticks(range(len(effects)), [name_label(name, 28) for name in effects])
+    axes.set(ylim=(len(effects) - 0.5, -0.5), title="Importance on held-out trials, with 95% intervals")
+    axes.set_xlim(0, max(1, axes.dataLim.x1) * 1.06)
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.tick_params(axis="y", length=0)
+    return figure
+
+
+def marginals_figure(study: Study, model: Model, best: Entry, importance: Importance | None = None) -> Figure | None:
+    """The scores that the model was fitted on, against each setting. `importance` adds its curves, and its order."""
+    order = importance.effects if importance else study.names
+    values = {name: [study.setting(run, name) for run in model.runs] for name in order}
     names = [name for name in values if len(set(values[name])) > 1][:_MOST_PANELS]
     if not names:
         return None
@@ -78,6 +97,8 @@ def marginals_figure(study: Study, model: Model, best: Entry) -> Figure | None:
         dots = {"linewidths": 0, "rasterized": len(x) > 400}
         axes.scatter(x[~winners], scores[~winners], 14, BLUE, alpha=0.45 if len(x) < 200 else 0.25, **dots)
         axes.scatter(x[winners], scores[winners], 22, BEST, linewidths=0)
+        if importance and (curve := importance.curves[name]).is_sampled:
+            axes.plot(curve.values, curve.scores, color=INK if importance.effects[name].is_clear else GREY, linewidth=2)
         if name in study.scales and study.scales[name].log:
             log_axis(axes, "x")
         elif name in study.scales:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from qsweep.analysis.ranking import Entry
 from qsweep.analysis.stats.glm import Model
+from qsweep.analysis.stats.importance import Importance
 from qsweep.analysis.stats.inference import LEVEL
 from qsweep.analysis.study import Study
 from qsweep.analysis.tables.formats import score_text
@@ -88,6 +89,24 @@ def what_matters(model: Model, unit: str) -> str:
     if rest := [name for name in model.fit.shares if name not in clear and name not in model.fit.inert]:
         said += f" No clear effect: {', '.join(rest)}."
     return said + end
+
+
+def what_matters_to_forest(result: Importance, unit: str) -> str:
+    """In place of `what_matters`, for a sampled search."""
+
+    def named(name: str) -> str:
+        best = result.best(name)
+        return f"{name} ({_percent(result.effects[name].share)}{f', best at {best}' if best else ''})"
+
+    end = f" This is after {result.budget:,} {unit}, which all reached." if result.budget else ""
+    if not (clear := [name for name, effect in result.effects.items() if effect.is_clear]):
+        return f"No setting has an effect that stands out from the noise. {result.quality}{end}"
+    said = f"{listed(map(named, clear))}."
+    if result.interactions:
+        said += f" These act together: {listed(f'{a} with {b}' for a, b in result.interactions)}."
+    if rest := [name for name in result.effects if name not in clear]:
+        said += f" No clear effect: {', '.join(rest)}."
+    return f"{said} {result.quality}{end}"
 
 
 def _percent(share: float) -> str:

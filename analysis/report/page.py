@@ -2,34 +2,44 @@
 
 import itertools
 import re
-import warnings
 from collections import Counter
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import matplotlib.style
 import yaml
 
 from qsweep.analysis import caveats
 from qsweep.analysis.output import check_output, write_output
-from qsweep.analysis.report import findings
+from qsweep.analysis.report import comparison_figures, findings
+from qsweep.analysis.report.comparison import ComparisonSection
 from qsweep.analysis.report.gallery import FILE_FORMATS, Gallery
 from qsweep.analysis.report.sections import FIGURES, TOP, Section
-from qsweep.analysis.report.style import RC
+from qsweep.analysis.report.style import styled
 from qsweep.analysis.runs import Run, Sweep
 from qsweep.analysis.stats import pruning
+from qsweep.analysis.stats.comparison import Comparison
 from qsweep.analysis.stats.glm import models
+from qsweep.analysis.stats.methods import chosen_settings
+from qsweep.analysis.stats.normalization import Normalize
 from qsweep.analysis.study import Study
-from qsweep.analysis.tables.formats import Column, score_text
+from qsweep.analysis.tables.formats import Bold, Column, score_text
 from qsweep.analysis.values import known_name, levels, show
 from qsweep.sweeps.search.state import LOST
 from qsweep.sweeps.wording import counted, printable
 
 
-def write_report(study: Study, out: Path, figures: str | None = None) -> Path:
-    """With `figures`, they also go into a folder named after `out`."""
+def write_report(
+    study: Study,
+    out: Path,
+    figures: str | None = None,
+    by: Sequence[str] | None = None,
+    baseline: Any = None,
+    normalize: Normalize = None,
+) -> Path:
+    """With `figures`, they also go into a folder named after `out`. The other options are those of `Comparison`."""
     figures = figures and known_name(figures, FILE_FORMATS, "a format for figures")
     if out.suffix.lower() not in (".html", ".htm"):
         raise ValueError(
@@ -41,15 +51,30 @@ def write_report(study: Study, out: Path, figures: str | None = None) -> Path:
     gallery = Gallery(out.with_name(f"{out.stem}-figures"), figures)
     for env, name in itertools.product(study.by_env, FIGURES):
         gallery.check(f"{env} {name}")
-    with matplotlib.style.context(["default", RC]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
+    for name in comparison_figures.NAMES:
+        gallery.check(f"compare {name}")
+    is_asked = bool(by) or baseline is not None or normalize is not None
+    comparison = Comparison(study, by, baseline, normalize) if is_asked else _default_comparison(study)
+    with styled():
         sections = [Section(study, env, model, gallery) for env, model in models(study).items()]
-    write_output(out, _page(study, sections).encode(errors="replace"))
+        compared = ComparisonSection(comparison, gallery) if comparison else None
+    write_output(out, _page(study, sections, compared).encode(errors="replace"))
     gallery.write()
     return out
 
 
-def _page(study: Study, sections: list[Section]) -> str:
+def _default_comparison(study: Study) -> Comparison | None:
+    """Of methods that have names, or of the values of one setting over several games."""
+    try:
+        if chosen_settings(study, None) != ["method"] and len(study.by_env) == 1:
+            return None
+        comparison = Comparison(study)
+    except ValueError:  # it is not clear what the methods are, or they have no game in common
+        return None
+    return comparison if len(comparison.methods) > 1 else None
+
+
+def _page(study: Study, sections: list[Section], compared: ComparisonSection | None) -> str:
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -63,10 +88,13 @@ def _page(study: Study, sections: list[Section]) -> str:
         "percent": Column("", "percent").text,
         "counted": counted,
         "duration": _duration,
+        "minus": lambda figure: figure.replace("-", "\N{MINUS SIGN}"),
     }
+    pages.tests["bold"] = lambda cell: isinstance(cell, Bold)
     page = pages.get_template("page.html.j2").render(
         study=study,
         sections=sections,
+        compared=compared,
         title=" + ".join(dict.fromkeys(sweep.name for sweep in study.sweeps)),
         configurations=sum(map(len, study.rankings.values())),
         statuses=Counter(run.status for run in study.runs).most_common(),

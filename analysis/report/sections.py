@@ -12,13 +12,14 @@ from qsweep.analysis.ranking import Entry
 from qsweep.analysis.readers.own import OwnSweep
 from qsweep.analysis.report import findings
 from qsweep.analysis.report.curve_figures import MOST_CELLS, curves_figure, grid_figure, is_trainer
-from qsweep.analysis.report.effect_figures import effects_figure, marginals_figure
+from qsweep.analysis.report.effect_figures import effects_figure, importance_figure, marginals_figure
 from qsweep.analysis.report.gallery import Gallery
 from qsweep.analysis.report.pca_figure import pca_figure
 from qsweep.analysis.report.pruning_figures import cuts_figure, replay_figure
 from qsweep.analysis.scoring import TESTED
 from qsweep.analysis.stats import pruning
 from qsweep.analysis.stats.glm import Model, quality
+from qsweep.analysis.stats.importance import importance
 from qsweep.analysis.stats.inference import interval
 from qsweep.analysis.stats.learning import PUBLISHED, best_test_phase, learning
 from qsweep.analysis.study import Study
@@ -31,7 +32,7 @@ from qsweep.sweeps.store.directory import basis_file
 
 TOP = 15
 MOST_ROWS = 1000
-FIGURES = ("effects", "settings", "curves", "grid", "asha", "asha-replay", "pca")
+FIGURES = ("effects", "settings", "importance", "curves", "grid", "asha", "asha-replay", "pca")
 
 
 class Section:
@@ -42,7 +43,11 @@ class Section:
         self.has_winner = can_win(self.best)
         self.problems: list[str] = []
         self.certainty = findings.certainty(self.ranking)
-        self.matters = findings.what_matters(model, study.unit)
+        self.importance = own if study.scales and (own := importance(study, env)).effects else None
+        if self.importance:
+            self.matters = findings.what_matters_to_forest(self.importance, study.unit)
+        else:
+            self.matters = findings.what_matters(model, study.unit)
         self.edges = findings.edges(study, self.ranking)
         self.exploded = caveats.exploded_values(study, env)
         self.comparability = caveats.comparability(study, env)
@@ -58,7 +63,8 @@ class Section:
         learned = self.learning.learned if self.learning else self.ranking
         figures = {
             "effects": effects_figure(study, model) if model.fit.effects else None,
-            "settings": marginals_figure(study, model, self.best),
+            "settings": marginals_figure(study, model, self.best, self.importance),
+            "importance": importance_figure(self.importance) if self.importance else None,
             "curves": curves_figure(study, self.ranking),
             "grid": grid_figure(study, self.ranking, "evaluations" if self.tested else "episodes", learned),
             "asha": cuts_figure(self.cuts, study.unit) if self.cuts else None,

@@ -1,7 +1,11 @@
 """The look that all figures share."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
@@ -30,6 +34,14 @@ RC: dict[Any, Any] = {
     "pdf.fonttype": 42,
 } | dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK)
 RC |= dict.fromkeys(("xtick.color", "ytick.color"), GREY)
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Figures are made and saved inside this, whatever the user's own matplotlib settings."""
+    with matplotlib.style.context(["default", RC]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a browser draws the text, with its own fonts
+        yield
 
 
 def blank(height: float) -> Figure:

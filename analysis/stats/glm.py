@@ -1,21 +1,19 @@
 """Which settings matter: for each environment, the runs that can be compared, and a linear model of their scores."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from qsweep.analysis.caveats import copies, unequal_data
-from qsweep.analysis.ranking import counted_score, lowest
 from qsweep.analysis.runs import Run
+from qsweep.analysis.stats.comparable import comparable_scores
 from qsweep.analysis.stats.copies import originals
 from qsweep.analysis.stats.linear import Fit, fit
 from qsweep.analysis.study import Study
 from qsweep.analysis.tables.formats import Column, Table, score_text
-from qsweep.analysis.values import known_name, listed
-from qsweep.sweeps.search.state import CUT, Tier
-from qsweep.sweeps.wording import counted
+from qsweep.analysis.values import known_name, listed, show
 
 _COLUMNS = [
     *map(Column, ("env", "factor", "level", "reference")),
@@ -44,15 +42,7 @@ def models(study: Study, factors: Sequence[str] | None = None, interactions: boo
 
 
 def _model(study: Study, runs: list[Run], chosen: list[str], interactions: bool) -> Model:
-    # Confirmation runs exist only for the best, and the random player has no settings.
-    runs, budget, remarks = _comparable(study, [run for run in runs if run.phase != "confirm" and run.learns])
-    floor = lowest(runs)
-    scores = {run: score for run in runs if (score := counted_score(run, floor)) is not None}
-    if lost := Counter(run.status for run in scores if run.tier == Tier.LOST):
-        kinds = listed(f"{count:,} {status}" for status, count in lost.items())
-        remarks.append(f"Counted at the lowest score, {score_text(floor or 0)}: {kinds}.")
-    if unscored := len(runs) - len(scores):
-        remarks.append(f"Left out, with no score yet: {counted(unscored, 'run')}.")
+    scores, runs, budget, remarks = comparable_scores(study, runs)
     if not scores:
         return Model(Fit(0, remarks=["No fit: no run of a learner has a score.", *remarks]), budget, [], [])
 
@@ -82,45 +72,6 @@ def _model(study: Study, runs: list[Run], chosen: list[str], interactions: bool)
     return Model(result, budget, [group[0] for group in groups], means)
 
 
-def _comparable(study: Study, runs: list[Run]) -> tuple[list[Run], int | None, list[str]]:
-    """Runs that were scored at the same point, that point, and what was done to get there."""
-    remarks = []
-    if broken := [run for run in runs if run.status in ("failed", "unreadable")]:
-        remarks.append(f"Left out, having failed or being unreadable: {counted(len(broken), 'run')}.")
-        runs = [run for run in runs if run.status not in ("failed", "unreadable")]
-    if aborted := sum(run.status == "unfinished" and run.tier == Tier.FINISHED for run in runs):
-        remarks.append(f"Included as in the paper, though they ended early: {counted(aborted, 'run')}.")
-
-    # Under ASHA, the other seeds of a diverged trial stop wherever it did. That is no rung: they share its fate.
-    diverged = {run.trial for run in runs if run.status == "diverged" and run.trial}
-    runs = [replace(run, status="diverged") if run.status in CUT and run.trial in diverged else run for run in runs]
-    if cut := [run.position for run in runs if run.status in CUT]:
-        budget, why = min(cut), "before any was pruned: the survivors alone would be a selected sample"
-    elif any(run.tier == Tier.FINISHED for run in runs) or not any(
-        run.tier == Tier.UNFINISHED and run.summary for run in runs
-    ):
-        if waiting := sum(run.tier == Tier.UNFINISHED for run in runs):
-            remarks.append(f"Left out, being unfinished: {counted(waiting, 'run')}.")
-        return [run for run in runs if run.tier != Tier.UNFINISHED], None, remarks
-    else:
-        budget, why = (
-            min(run.position for run in runs if run.tier == Tier.UNFINISHED and run.summary),
-            "as none has finished",
-        )
-
-    remarks.append(f"Runs are compared after {budget:,} {study.unit}, {why}.")
-    reached = [run for run in runs if run.position >= budget or run.tier != Tier.UNFINISHED]
-    if behind := len(runs) - len(reached):
-        remarks.append(f"Left out, not being that far yet: {counted(behind, 'run')}.")
-    reached = study.scored(reached, budget)
-    for run in reached:
-        if run.status == "diverged" and run.position > budget:
-            run.status = "finished"
-        elif run.summary is None and run.status != "diverged":
-            run.status = "empty"
-    return reached, budget, remarks
-
-
 def glm_table(study: Study, fitted: dict[str, Model]) -> Table:
     notes = [
         f"Score: {study.objective}.",
@@ -134,8 +85,21 @@ def glm_table(study: Study, fitted: dict[str, Model]) -> Table:
             level = "N/A" if effect["level"] is None and share is not None else effect["level"]
             facts = {"level": level, "share": share, "n": result.size, "r2": result.r2, "budget": model.budget}
             table.rows.append({"env": env} | effect | facts)
-        table.remarks[env] = [quality(result)] * bool(result.effects) + result.remarks
+        table.remarks[env] = [quality(result)] * bool(result.effects) + _over_ranges(study, result) + result.remarks
+    if study.scales:
+        table.notes.append("A slope can miss a peak or a cliff. qsweep importance finds those, and draws each curve.")
     return table
+
+
+def _over_ranges(study: Study, result: Fit) -> list[str]:
+    """A slope per unit says little of a setting such as gamma, whose whole range is a tenth of one."""
+    changes = [
+        f"{score_text(effect['coef'] * (scale.high - scale.low))} "
+        f"as {name} goes from {show(scale.low)} to {show(scale.high)}"
+        for effect in result.effects
+        if effect["level"] == "per unit" and (scale := study.scales.get(name := effect["factor"]))
+    ]
+    return [f"The fitted score changes by {listed(changes)}."] if changes else []
 
 
 def quality(result: Fit) -> str:

@@ -73,23 +73,30 @@ def without_seed_effects(rows: Sequence[Mapping[Hashable, float]]) -> list[tuple
     return [(row[own], leverage) for row, own, leverage in zip(scores - effects, ran, leverages, strict=True)]
 
 
+def p_values(rows: Sequence[Mapping[Hashable, float]]) -> list[float | None]:
+    """Of each row of scores by seed but the first, against the first."""
+    (first, own), *others = without_seed_effects(rows) or [(np.array(list(row.values())), 0.0) for row in rows]
+    return [p_value(first, other, (own + leverage) / 2) for other, leverage in others]
+
+
 def ties(rows: Sequence[Mapping[Hashable, float]]) -> list[bool | None]:
     """For each row of scores by seed but the first, whether it cannot be told from the first; None if there is no test.
 
     The first is the luckiest of many, so plain tests would tell too many apart. Benjamini and Hochberg's
     correction is strict when few rows differ, and costs little when many do.
     """
-    (first, own), *others = without_seed_effects(rows) or [(np.array(list(row.values())), 0.0) for row in rows]
-    tests = [p_value(first, other, (own + leverage) / 2) for other, leverage in others]
+    tests = p_values(rows)
+    # As scipy.stats.false_discovery_control decides. Importing that would double the time of a small table.
     ordered = np.sort([p for p in tests if p is not None])
     passed = ordered[ordered <= (1 - LEVEL) * np.arange(1, len(ordered) + 1) / len(ordered)]
     return [None if p is None else bool(p > passed.max(initial=-1.0)) for p in tests]
 
 
 def rank_correlation(pairs: Sequence[tuple[float, float]]) -> float | None:
-    """Spearman's, with tied values sharing their mean rank. Importing scipy.stats for it would cost a second."""
+    """Spearman's, where it is defined."""
+    from scipy.stats import spearmanr
+
     sides = np.array(pairs).reshape(-1, 2).T
     if len(pairs) < 3 or not np.ptp(sides, axis=1).all():
         return None
-    ranks = [sum(np.searchsorted(np.sort(side), side, end) for end in ("left", "right")) for side in sides]
-    return float(np.corrcoef(ranks)[0, 1])
+    return float(spearmanr(*sides).statistic)

@@ -42,7 +42,7 @@ def learning(study: Study, env: str) -> Learning | None:
         entry: _late(entry) for entry in study.rankings[env] if entry.runs[0].learns and entry.tier != Tier.UNFINISHED
     }
     known = {entry: level for entry, level in late.items() if level is not None and entry.tier != Tier.LOST}
-    untrained, source = _untrained(study.by_env[env])
+    untrained, source = untrained_returns(study.by_env[env])
     if not known or len(untrained) < 2:
         return None
     start, error = float(untrained.mean()), float(untrained.std(ddof=1)) / len(untrained) ** 0.5
@@ -56,7 +56,7 @@ def _late(entry: Entry) -> float | None:
     return float(np.mean([half.mean() for half in halves])) if all(map(len, halves)) else None
 
 
-def _untrained(runs: list[Run]) -> tuple[np.ndarray, str]:
+def untrained_returns(runs: list[Run]) -> tuple[np.ndarray, str]:
     """Returns of the random player if it ran, and otherwise of the first episodes of every run."""
     if players := [run for run in runs if not run.learns]:
         return np.concatenate([log[:, 1] for log in readable_logs(players, "episodes")]), "the random player"

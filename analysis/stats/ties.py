@@ -1,11 +1,12 @@
-"""Which configurations cannot be told from the first."""
+"""Which configurations cannot be told from the first, or from a baseline."""
 
 from collections.abc import Hashable, Iterator
+from typing import NamedTuple
 
 from qsweep.analysis.ranking import Entry
 from qsweep.analysis.runs import Run
 from qsweep.analysis.stats.copies import originals
-from qsweep.analysis.stats.inference import ties, without_seed_effects
+from qsweep.analysis.stats.inference import p_values, ties, without_seed_effects
 from qsweep.sweeps.search.state import Tier
 
 
@@ -13,6 +14,7 @@ class _Comparison:
     """Some configurations against the first. Those that are copies of each other on every seed are one row."""
 
     def __init__(self, entries: list[Entry], fresh: bool) -> None:
+        self.means = {entry: float((entry.confirmed if fresh else entry.scores).mean()) for entry in entries}
         runs = {entry: entry.confirm_runs if fresh else entry.runs for entry in entries}
         original = originals([run for own in runs.values() for run in own])
         places: dict[frozenset[Run], int] = {}
@@ -45,6 +47,26 @@ def mark_ties(ranking: list[Entry]) -> None:
     if tested:
         for entry, tied in marks.items():
             entry.tied = tied is not False
+
+
+class Difference(NamedTuple):
+    size: float
+    p_value: float | None
+
+
+def against(baseline: Entry, ranking: list[Entry]) -> dict[Entry, Difference]:
+    """For each other finished configuration, with Benjamini and Hochberg's correction for their number."""
+    from scipy.stats import false_discovery_control
+
+    found = {}
+    for comparison in _comparisons([baseline, *(entry for entry in ranking if entry is not baseline)]):
+        tests = [1.0, *p_values(comparison.rows)]  # the first row is the baseline, and any copy of it
+        made = {row: p for row, p in enumerate(tests) if row and p is not None}
+        corrected = {0: 1.0} | dict(zip(made, false_discovery_control(list(made.values())).tolist(), strict=True))
+        for entry, row in comparison.row_of.items():
+            if entry is not baseline:
+                found[entry] = Difference(comparison.means[entry] - comparison.means[baseline], corrected.get(row))
+    return found
 
 
 def seeds_differ(ranking: list[Entry]) -> bool:

@@ -18,11 +18,21 @@ Row = dict[str, Any]
 TIED = "≈"
 
 
+class Bold(str):
+    """A `figure` that stands out, in the formats that can show it."""
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
     style: str = "plain"
-    """`score`, `count`, `p`, `percent`, `mark`, `plain`, or `setting`, where None reads N/A and not blank."""
+    """`score`, `count`, `p`, `percent`, `mark`, `plain`; `setting`, where None reads N/A and not blank; or `figure`,
+    which is numbers that are text already, such as `1.5 ± 0.2`."""
+    title: str | None = None
+
+    @property
+    def heading(self) -> str:
+        return self.name if self.title is None else self.title
 
     def text(self, value: Any) -> str:
         if value is None and self.style != "setting":
@@ -31,7 +41,7 @@ class Column:
 
     @property
     def numeric(self) -> bool:
-        return self.style in ("score", "count", "p", "percent")
+        return self.style in ("score", "count", "p", "percent", "figure")
 
 
 @dataclass
@@ -42,6 +52,8 @@ class Table:
     """What holds for the whole table."""
     remarks: dict[str, list[str]] = field(default_factory=dict)
     """What holds for one environment."""
+    for_print: bool = False
+    """Whether LaTeX gets the rules of booktabs, where the document loads that."""
 
     def all_notes(self) -> list[str]:
         return [f"{env}: {remark}" for env, remarks in self.remarks.items() for remark in remarks] + self.notes
@@ -63,7 +75,7 @@ _STYLES: dict[str, Callable[[Any], str]] = {
     "score": score_text,
     "count": "{:,}".format,
     "p": lambda p: "<0.001" if p < 0.001 else f"{p:.3f}",
-    "percent": "{:.0%}".format,
+    "percent": "{:z.0%}".format,
     "mark": lambda tied: TIED if tied else "",
 }
 
@@ -97,10 +109,14 @@ def as_markdown(table: Table) -> str:
     def line(cells: Sequence[str]) -> str:
         return f"| {' | '.join(cells)} |"
 
+    def cell(value: Any, column: Column) -> str:
+        text = value if column.style == "figure" else escape(column.text(value))
+        return f"**{text}**" if isinstance(value, Bold) else text
+
     lines = [
-        line([escape(column.name) for column in table.columns]),
+        line([escape(column.heading) for column in table.columns]),
         line(["--:" if column.numeric else "---" for column in table.columns]),
-        *(line([escape(column.text(row[column.name])) for column in table.columns]) for row in table.rows),
+        *(line([cell(row[column.name], column) for column in table.columns]) for row in table.rows),
     ]
     return "\n".join(lines)
 
@@ -122,19 +138,24 @@ _LATEX = str.maketrans(
 
 def as_latex(table: Table) -> str:
     def cell(value: Any, column: Column) -> str:
+        if column.style == "figure" and value:
+            text = value.replace("±", r"\pm").replace(" [", r"\ [").replace("\N{EN DASH}", r"\mbox{--}")
+            return rf"{{\boldmath${text}$}}" if isinstance(value, Bold) else f"${text}$"
         text = column.text(value).translate(_LATEX)
         return f"$-${text[1:]}" if is_number(value) and text.startswith("-") else text
 
+    top, middle, bottom = (r"\toprule", r"\midrule", r"\bottomrule") if table.for_print else [r"\hline"] * 3
     lines = [
+        *["".join(rf"\providecommand{{{rule}}}{{\hline}}" for rule in (top, middle, bottom)) + "%"] * table.for_print,
         r"\begin{tabular}{" + "".join("r" if column.numeric else "l" for column in table.columns) + "}",
-        r"\hline",
-        " & ".join(cell(column.name, Column("")) for column in table.columns) + r" \\",
+        top,
+        " & ".join(cell(column.heading, Column("")) for column in table.columns) + r" \\",
     ]
     for above, row in zip([None, *table.rows], table.rows, strict=False):
         if above is None or above["env"] != row["env"]:
-            lines.append(r"\hline")
+            lines.append(middle)
         lines.append(" & ".join(cell(row[column.name], column) for column in table.columns) + r" \\")
-    return "\n".join([*lines, r"\hline", r"\end{tabular}"])
+    return "\n".join([*lines, bottom, r"\end{tabular}"])
 
 
 FORMATS = {"csv": as_csv, "json": as_json, "markdown": as_markdown, "latex": as_latex}

@@ -57,13 +57,15 @@ class _Section:
 
     def __init__(self, columns: list[Column], rows: list[Row], width: int) -> None:
         self._limit, self._gap = width, 2
-        self._blocks = {column.name: block for column in columns[1:] if (block := _block(column, rows))}
+        self._blocks = {
+            column.name: block for column in columns if column.name != "env" and (block := _block(column, rows))
+        }
         self.facts: list[str] = []
         self.dropped: list[str] = []
         self.legend = ""
         if all(row.get("seeds") == 1 for row in rows):
             self._drop("iqm", "max", "min", quietly=True)
-        if "coef" in self._blocks:
+        if "r2" in self._blocks:
             self._to_heading("n", "r2", "budget")
         steps = [
             lambda: self._drop("run", "trial", quietly=True),
@@ -146,4 +148,4 @@ def _block(column: Column, rows: list[Row]) -> _Block | None:
         highs = [column.text(row[_INTERVALS[name]]) for row in rows]
         longest = max(map(len, highs))
         cells = [low and f"{low} to {high:>{longest}}" for low, high in zip(cells, highs, strict=True)]
-    return _Block(column, [printable(_TITLES.get(name, name))], cells)
+    return _Block(column, [printable(_TITLES.get(name, column.heading))], cells)

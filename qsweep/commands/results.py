@@ -1,6 +1,5 @@
-"""Commands that read sweep directories: table, glm and report."""
+"""Commands that read sweep directories: table, compare, glm, importance and report."""
 
-import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,7 +14,10 @@ app = typer.Typer()
 
 Directories = Annotated[
     list[str],
-    typer.Argument(metavar="DIR...", help="Sweep directories, Ge and Ouyang's logs, or Ray Tune experiments."),
+    typer.Argument(
+        metavar="DIR...",
+        help="Sweep directories, or logs of Stable-Baselines3, TensorBoard, Ray Tune or Ge and Ouyang.",
+    ),
 ]
 Where = Annotated[
     list[str] | None, typer.Option(metavar="KEY=A,B", help="Keep the runs with one of these values. May be repeated.")
@@ -27,9 +29,28 @@ Window = Annotated[
     ),
 ]
 Metric = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The column of a Ray Tune experiment; -NAME if lower is better.")
+    str | None,
+    typer.Option(metavar="NAME", help="Ray Tune's column or TensorBoard's tag to score by; -NAME if lower is better."),
 ]
 Format = Annotated[str, typer.Option("--format", metavar="text|csv|json|markdown|latex")]
+Methods = Annotated[
+    str,
+    typer.Option(
+        "--by",
+        metavar="SETTING",
+        help="What tells methods apart: settings, or sweep. By default their names, such as the variants.",
+    ),
+]
+Baseline = Annotated[str | None, typer.Option(metavar="VALUE", help="The method that the others are to improve on.")]
+Normalize = Annotated[
+    str | None,
+    typer.Option(
+        "--normalize",
+        "--normalise",
+        metavar="FILE|none",
+        help="A CSV file with the columns game,random,human. By default 0 is random play, and 1 the best run.",
+    ),
+]
 
 
 @app.command()
@@ -38,6 +59,9 @@ def table(
     top: Annotated[int, typer.Option(help="Rows for each environment; 0 for all.")] = 15,
     by: Annotated[
         str | None, typer.Option(metavar="config|run", help="By default config, and run for Ge and Ouyang's logs.")
+    ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="KEY=VALUE,...", help="Test against this row. A value alone may name it.")
     ] = None,
     where: Where = None,
     window: Window = None,
@@ -48,7 +72,48 @@ def table(
     from qsweep.analysis.tables.ranking import ranking_table
 
     form = format_name(form)
-    print_table(ranking_table(_study(directories, metric, where, window), by, top), form)
+    print_table(ranking_table(_study(directories, metric, where, window), by, top, baseline), form)
+
+
+@app.command()
+def compare(
+    directories: Directories,
+    by: Methods = "",
+    baseline: Baseline = None,
+    normalize: Normalize = None,
+    per_game: Annotated[bool, typer.Option("--per-game", help="Only the table of games by methods.")] = False,
+    figures: Annotated[str | None, typer.Option(metavar="pdf|png", help="Also write the figures.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Where the figures go. By default compare-figures.")
+    ] = None,
+    where: Where = None,
+    window: Window = None,
+    metric: Metric = None,
+    form: Format = "text",
+) -> None:
+    """Compare methods over all games: IQM, mean and probability of improvement."""
+    from qsweep.analysis.stats.comparison import Comparison
+    from qsweep.analysis.tables import comparison as tables
+
+    form = format_name(form)
+    if out and out.suffix.lower() in (".pdf", ".png", ".tex", ".md", ".csv", ".json", ".html"):
+        raise ValueError(f"--out is a folder for the figures, not a file such as {out}. Tables go to standard output")
+    comparison = Comparison(_study(directories, metric, where, window), _words(by), baseline, normalize)
+    written = []
+    if figures or out:
+        from qsweep.analysis.report.comparison import write_figures
+
+        written = write_figures(comparison, out or Path("compare-figures"), figures or "pdf")
+    if form in ("csv", "json"):
+        last = (tables.games_table if per_game else tables.summary_table)(comparison)
+    else:
+        if not per_game:
+            print_table(tables.printed_summary(comparison), form)
+            print()
+        last = tables.printed_games(comparison, aggregates=form != "text")
+        last.notes = tables.notes(comparison)
+    last.notes += [f"Figures: {', '.join(map(str, written))}"] * bool(written)
+    print_table(last, form)
 
 
 @app.command()
@@ -70,12 +135,26 @@ def glm(
 
 
 @app.command()
+def importance(
+    directories: Directories, where: Where = None, window: Window = None, metric: Metric = None, form: Format = "text"
+) -> None:
+    """Find the settings that matter in a sampled search, with a curve for each."""
+    from qsweep.analysis.tables.importance import importance_table
+
+    form = format_name(form)
+    print_table(importance_table(_study(directories, metric, where, window), form), form)
+
+
+@app.command()
 def report(
     directories: Directories,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The HTML file to write.")] = Path("report.html"),
     figures: Annotated[
         str | None, typer.Option(metavar="png|pdf", help="Also write each figure, into a folder beside the report.")
     ] = None,
+    by: Methods = "",
+    baseline: Baseline = None,
+    normalize: Normalize = None,
     where: Where = None,
     window: Window = None,
     metric: Metric = None,
@@ -86,7 +165,7 @@ def report(
 
     if out.suffix.lower() == ".html":
         check_output(out)  # before the directories are read
-    print(write_report(_study(directories, metric, where, window), out, figures))
+    print(write_report(_study(directories, metric, where, window), out, figures, _words(by), baseline, normalize))
 
 
 def _study(directories: list[str], metric: str | None, where: list[str] | None, window: str | None) -> "Study":
@@ -107,8 +186,9 @@ def parse_where(where: list[str] | None) -> dict[str, list[str]]:
 
 
 def _words(text: str) -> list[str]:
-    """The parts between commas, but for those in brackets, as in `[128, 64],[32]`."""
-    return [word.strip() for word in re.split(r",(?![^\[]*\])", text) if word.strip()]
+    from qsweep.analysis.values import comma_parts
+
+    return comma_parts(text)
 
 
 def format_name(word: str) -> str:
@@ -127,4 +207,5 @@ def print_table(result: "Table", form: str) -> None:
         print(as_text(result, terminal_width()))
     else:
         print(FORMATS[form](result))
-        print(*map(printable, result.all_notes()), sep="\n", file=sys.stderr)
+        for note in result.all_notes():
+            print(printable(note), file=sys.stderr)

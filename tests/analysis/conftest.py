@@ -24,12 +24,13 @@ class SweepWriter:
         (path / "sweep.json").write_text(json.dumps(self.manifest))
 
     def run(self, settings, returns, seed=0, status="finished", updates=None, tests=(), error=None):
-        """Episodes and test phases are spread evenly over the updates."""
+        """Episodes and test phases are spread evenly over the updates. `settings` may name a `variant`."""
         settings = {"env": "CartPole-v0", "model": "DQN-PCA", "updates": self.updates} | settings
         order = self.trials.setdefault(json.dumps(settings), len(self.trials))
         folder = self.path / "trials" / f"t{order}" / f"seed-{seed}"
         folder.mkdir(parents=True)
-        (folder.parent / "trial.json").write_text(json.dumps({"settings": settings, "order": order, "basis": None}))
+        trial = {"variant": settings.pop("variant", None), "settings": settings, "order": order, "basis": None}
+        (folder.parent / "trial.json").write_text(json.dumps(trial))
         updates = self.updates if updates is None else updates
         record = {"status": status, "phase": phase_of(seed), "updates": updates, "score": None, "cpu_seconds": 2.0}
         (folder / "run.json").write_text(json.dumps(record | {"error": error}))

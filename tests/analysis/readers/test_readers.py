@@ -11,6 +11,7 @@ from qsweep.analysis.readers import columns
 from qsweep.analysis.results import load
 from qsweep.sweeps.runner import run_in_process
 from qsweep.sweeps.spec.schema import load_spec
+from qsweep.sweeps.store.logs import checksum
 
 
 def test_a_real_sweep_scores_as_its_driver_did(tmp_path):
@@ -128,7 +129,7 @@ def test_the_table_loads_nothing_heavy(sweep):
     writer.seeds({}, [1, 2])
     script = "import sys; from qsweep.analysis.results import load; load(sys.argv[1]).text(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, writer.path], text=True).split()
-    assert not {"torch", "numba", "ray", "pandas", "matplotlib", "statsmodels", "scipy.stats"} & set(loaded)
+    assert not {"torch", "numba", "ray", "pandas", "matplotlib", "statsmodels", "scipy.stats", "sklearn"} & set(loaded)
 
 
 def authors_run(folder, model, notes, time="", **files):
@@ -236,3 +237,62 @@ def test_tune_ranges_are_recognised_with_their_scale(tmp_path):
     assert effects["lr", "per decade"] == pytest.approx(2, abs=0.02)
     assert effects["dropout", "per unit"] == pytest.approx(1, abs=0.05)
     assert effects["depth"].index.tolist() == [1, 2]
+
+
+def rllib_trial(folder, params, rewards, done, timesteps=None):
+    folder.mkdir()
+    (folder / "params.json").write_text(json.dumps({"env": "Shop-v0"} | params))
+    count = len(rewards)
+    rows = [
+        {"training_iteration": i, "timesteps_total": (timesteps or 100 * count) * i // count, "reward": reward}
+        | {"done": done and i == count}
+        for i, reward in enumerate(rewards, 1)
+    ]
+    (folder / "result.json").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+@pytest.mark.parametrize(
+    ("lengths", "done", "status"),
+    [
+        ((41, 40, 40), False, "unfinished"),
+        ((41, 41, 40), False, "unfinished"),
+        ((41, 20, 30), False, "unfinished"),
+        ((41, 40, 39), True, "finished"),
+    ],
+)
+def test_tune_trials_that_were_ended_together_have_one_status(tmp_path, lengths, done, status):
+    for lr, (length, reward) in enumerate(zip(lengths, (5, 150, 300), strict=True)):
+        rllib_trial(tmp_path / str(lr), {"lr": lr}, [reward] * length, done)
+    table = load(tmp_path, metric="reward").table()
+    assert (table["mean"].tolist(), set(table["status"])) == ([300, 150, 5], {status})
+
+
+def test_a_tune_experiment_that_was_launched_twice_and_stops_by_timesteps(tmp_path):
+    for address, iterations, reward in [("7f00aa10", 12, 50), ("7f55bb20", 10, 70)]:
+        for k in range(2):
+            params = {"callbacks": f"<function log at 0x{address}>"}
+            rllib_trial(tmp_path / f"{address}-{k}", params, [reward + k] * iterations, True, 6000)
+    table = load(tmp_path, metric="reward").table()
+    assert table[["mean", "seeds", "status"]].to_numpy().tolist() == [[60.5, 4, "finished"]]
+    assert "callbacks that differ only in a memory address" in table.attrs["notes"][-1]
+
+
+def test_tune_trials_that_end_early_at_a_goal_lead_and_a_nan_diverges(tmp_path):
+    for lr, rewards in enumerate([[9, 200], [9, 150, 196], [9, 20, 30, 40, 50], ["null", 9, 100, "null"]]):
+        rllib_trial(tmp_path / str(lr), {"lr": lr}, rewards, True)
+    table = load(tmp_path, metric="reward").table()
+    assert table["lr"].tolist() == [0, 1, 2, 3]
+    assert table["status"].tolist() == ["finished"] * 3 + ["diverged"]
+
+
+def test_a_recorded_score_stands_only_while_its_log_is_whole(sweep):
+    writer = sweep()
+    for seed, returns in enumerate([[1, 1, 4, 6], [1, 1, 7, 9]]):
+        folder = writer.run({}, returns, seed)
+        record = json.loads((folder / "run.json").read_text()) | {"score": np.mean(returns[2:])}
+        record["logs"] = {"episodes.csv": checksum((folder / "episodes.csv").read_bytes())}
+        (folder / "run.json").write_text(json.dumps(record))
+    assert load(writer.path).table(by="run")[["mean", "std"]].to_numpy().tolist() == [[8, 1], [5, 1]]
+    assert load(writer.path).table(window="all")["mean"][0] == 3.75
+    (folder / "episodes.csv").write_text((folder / "episodes.csv").read_text().replace(",9,", ",8,"))
+    assert load(writer.path).table()["status"][0] == "unreadable (1 of 2)"

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 from markdown_it import MarkdownIt
+from scipy import stats
 
 from qsweep.analysis.results import load
 
@@ -253,3 +254,30 @@ def test_what_the_recipe_chose_is_a_column_only_if_it_tells_configurations_apart
     for updates, gamma in ((10, 0.9), (20, 0.9), (20, 0.99)):
         writer.run({"recipe": "modern", "updates": updates, "replay_size": 2 * updates, "gamma": gamma}, [1])
     assert list(load(writer.path).table())[-4:] == ["status", "budget", "gamma", "trial"]
+
+
+def test_a_baseline_takes_the_place_of_the_first_row_in_the_tests(sweep, command):
+    writer = sweep()
+    scores = {0.1: [90, 99, 95], 0.2: [51, 60, 49], 0.3: [50, 48, 55], 0.4: [12, 10, 11]}
+    for place, (lr, own) in enumerate(scores.items()):
+        writer.seeds({"lr": lr}, own, 3 * place)
+    writer.seeds({"lr": 0.5}, [3], status="pruned", updates=10)
+    table = load(writer.path).table(baseline={"lr": 0.3})
+    tests = [stats.ttest_ind(scores[lr], scores[0.3], equal_var=False).pvalue for lr in (0.1, 0.2, 0.4)]
+    assert table["p_value"].dropna().tolist() == pytest.approx(stats.false_discovery_control(tests))
+    assert table["difference"].tolist()[:4] == pytest.approx([131 / 3, 7 / 3, 0, -40])
+    assert table["tied"].tolist() == [False, True, None, False, None]
+    assert load(writer.path).table(top=1, baseline="3e-1")["rank"].tolist() == [1, 3]
+    assert "The baseline is #3." in command("table", writer.path, "--baseline", "lr=0.3").out
+    assert "#5, is pruned, so nothing was tested" in command("table", writer.path, "--baseline", "t4").out
+    assert "as in --baseline lr=0.1" in command("table", writer.path, "--baseline", "lr=7").err
+    assert "cannot go with --by run" in command("table", writer.path, "--baseline", "0.3", "--by", "run").err
+
+
+def test_variants_come_first_and_their_settings_count_as_swept(sweep):
+    writer = sweep(space={"lr": [1, 2]}, variants={"plain": {}, "mine": {"params.alpha": {"uniform": [0, 1]}}})
+    writer.seeds({"variant": "plain", "lr": 1}, [1])
+    writer.seeds({"variant": "mine", "lr": 2, "params": {"alpha": 0.5}}, [2])
+    writer.seeds({"variant": "mine", "lr": 2, "params": {"alpha": 0.7}}, [3])
+    study = load(writer.path).study()
+    assert (study.names, list(study.scales)) == (["variant", "lr", "params.alpha"], ["params.alpha"])
