@@ -77,17 +77,22 @@ def test_a_sweep_runs_stops_and_asks_for_nodes_on_a_cluster_from_ray_start(lab, 
     sweep = (walk.spec, "updates=500", "--out", out := lab.shared / "sweep")
     assert "only on its head's loopback" in laptop.refusal("cluster", "jobs")
 
+    def is_in_demand():
+        print(log := head.qsweep("cluster", "logs").stdout, status := head.run(scripts / "ray", "status", **ray).stdout)
+        assert "error:" not in log
+        return "pending placement groups" in status
+
+    # An autoscaler adds nodes for what waits.
+    large = head.qsweep("cluster", "submit", walk.spec, "resources.cpus=2", "--out", lab.shared / "large")
+    eventually(is_in_demand, pause=5)
+    head.qsweep("cluster", "stop", large.stdout.strip())
+
     walk.brake.touch()
     job = head.qsweep("cluster", "submit", *sweep).stdout.strip()
     eventually(lambda: laptop.training(out), seconds=400, pause=3)
     head.qsweep("cluster", "stop", job)
     assert "Stopped" in head.qsweep("cluster", "logs", job).stdout, "it was killed before it had saved"
     walk.brake.unlink()
-
-    large = (walk.spec, "resources.cpus=2", "--out", lab.shared / "large")
-    waiting = head.qsweep("cluster", "submit", *large)
-    eventually(lambda: "'CPU': 2.0" in head.run(scripts / "ray", "status", **ray).stdout, pause=5)  # as a demand
-    head.qsweep("cluster", "stop", waiting.stdout.strip())
 
     laptop.qsweep("run", *sweep)
     assert laptop.results(out) == walk.undisturbed(laptop, "updates=500")
