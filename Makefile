@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/qsweep run quickstart
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 drills: .venv/installed-dev
 	$(BIN)/pytest -m drill

@@ -130,7 +130,7 @@ def test_a_file_that_qsweep_did_not_write_is_kept(learned, tmp_path, name, file)
 
 
 def test_a_policy_of_format_1_is_exported(tmp_path):
-    shutil.unpack_archive(Path(__file__).parent / "sweeps/store/format-1.zip", stored := tmp_path / "stored")
+    shutil.unpack_archive(Path(__file__).parent / "sweeps/store/format-1-pca.zip", stored := tmp_path / "stored")
     out = tmp_path / "policy.onnx"
     assert "of uint8" in command("export", stored, "--out", out)
     policy, session = qsweep.load_policy(stored), onnxruntime.InferenceSession(out)

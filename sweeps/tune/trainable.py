@@ -29,7 +29,7 @@ _CHANGEABLE = (
     " grad_clip max_grad_norm gamma n_step n_step_cut update_every updates_per_action learning_starts"
     " target_update tau priority priority_beta munchausen munchausen_alpha munchausen_temperature epsilon_start"
     " epsilon_end epsilon_decay epsilon_schedule epsilon_hold eval_every eval_episodes eval_max_actions eval_actions"
-    " eval_epsilon"
+    " eval_epsilon huber_delta"
 )
 _NOT_SWITCHABLE = ("priority", "target_update")  # at 0 there is no sum tree, and no target network
 

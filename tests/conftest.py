@@ -1,0 +1,13 @@
+from pathlib import Path
+
+import pytest
+
+ON_RAY = [Path(__file__).parent / name for name in ("sweeps", "cluster")]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`make test` runs two processes. Tests that start Ray want both cores, so they take turns in one of them."""
+    for item in items:
+        on_ray = any(item.path.is_relative_to(folder) for folder in ON_RAY)
+        item.add_marker(pytest.mark.xdist_group("ray" if on_ray else "rest"))
