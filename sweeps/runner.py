@@ -28,6 +28,7 @@ from qsweep.sweeps.store.lock import locked, probe
 from qsweep.sweeps.store.migration import upgraded_manifest
 from qsweep.sweeps.store.recorder import Recorder
 from qsweep.sweeps.store.storage import StorageError
+from qsweep.sweeps.store.stuck_runs import following_stuck_runs
 from qsweep.sweeps.wording import counted
 from qsweep.sweeps.worker.job import Decision, WorkerOptions
 from qsweep.sweeps.worker.user_setup import UserSetup
@@ -134,7 +135,13 @@ def user_setup(chosen: destination.Destination, sends: bool = True) -> UserSetup
 def _run(sweep: Prepared, engine: Engine, quiet: bool) -> SweepExit:
     spec, directory, progress = sweep.spec, Directory(sweep.location), Progress(quiet)
     storage = directory.storage
-    options = WorkerOptions(storage.location, spec.objective.measure, spec.resources.cpus, _checkpoint_seconds())
+    options = WorkerOptions(
+        storage.location,
+        spec.objective.measure,
+        spec.resources.cpus,
+        checkpoint_seconds=_seconds("QSWEEP_CHECKPOINT_SECONDS", CHECKPOINT_SECONDS),
+        stuck_seconds=_seconds("QSWEEP_STUCK_SECONDS", WorkerOptions.stuck_seconds),
+    )
     signals: list[int] = []
     requests = Requests(storage)
     with locked(storage, progress.note) as lock:
@@ -154,7 +161,7 @@ def _run(sweep: Prepared, engine: Engine, quiet: bool) -> SweepExit:
                 trains = [] if queue.finished else [f"Trains {line}" for line in sweep.trains]
                 progress.note("\n".join([_opening(queue, storage.location), *sweep.notes, *trains]))
                 if not queue.finished:
-                    with progress.showing(queue):
+                    with progress.showing(queue), following_stuck_runs(storage, progress.name_stuck):
                         try:
                             engine(
                                 queue,
@@ -208,7 +215,7 @@ def _in_process(
 ) -> None:
     from qsweep.sweeps.worker.worker import Worker
 
-    with closing(Worker(user)) as worker:
+    with closing(Worker(user, lambda: queue.stopping)) as worker:
         while job := queue.next_job(cores=1):
             with closing(worker.training(job, options)) as training:
                 while (decision := queue.accept(job, training.step())) == Decision.GO_ON:
@@ -226,14 +233,14 @@ def _opening(queue: JobQueue, location: str) -> str:
     return f"{spec.name}: {size}, in {location}" + (f" ({queue.settled:,} already done)" if queue.settled else "")
 
 
-def _checkpoint_seconds() -> float:
-    text = os.environ.get("QSWEEP_CHECKPOINT_SECONDS") or CHECKPOINT_SECONDS
+def _seconds(variable: str, default: float) -> float:
+    text = os.environ.get(variable) or default
     try:
         if float(text) > 0:
             return float(text)
     except ValueError:
         pass
-    raise ValueError(f"QSWEEP_CHECKPOINT_SECONDS is {text!r}, but must be a number above 0")
+    raise ValueError(f"{variable} is {text!r}, but must be a number above 0")
 
 
 def _stopping_on_signals(queue: JobQueue, signals: list[int]) -> AbstractContextManager[None]:

@@ -13,6 +13,7 @@ from qsweep.sweeps.store.directory import MANIFEST, Directory, run_folder
 from qsweep.sweeps.store.locations import open_storage
 from qsweep.sweeps.store.lock import is_live
 from qsweep.sweeps.store.migration import upgraded_manifest
+from qsweep.sweeps.store.stuck_runs import stuck_runs
 from qsweep.sweeps.wording import clock, printable_lines
 
 _MOST_SHOWN = 10
@@ -37,6 +38,8 @@ class SweepStatus:
         self.failures = {
             record.id: run for record in records for run in record.runs.values() if run["status"] == "failed"
         }
+        unfinished = {trial.id for trial in self.trials if any(run.tier == Tier.UNFINISHED for run in trial.all_runs)}
+        self.stuck = [run for run in stuck_runs(directory.storage) if run.trial in unfinished]
         self.damage = damaged + [
             f"{run_folder(record.id, seed)}: {why}" for record in records for seed, why in record.damage.items()
         ]
@@ -85,6 +88,7 @@ class SweepStatus:
                 "running",
                 f"{trial.id} ({record.settings.get('env')}, {label(self.spec, record.settings, record.variant)})",
             )
+        yield from (("stuck", f"{run.trial}: at {run.where}") for run in self.stuck[:_MOST_SHOWN])
         yield from (("failed", f"{trial}: {run['error']}") for trial, run in list(self.failures.items())[:_MOST_SHOWN])
         yield from (("unreadable", name) for name in self.damage[:_MOST_SHOWN])
 

@@ -15,6 +15,7 @@ from rich.text import Text
 from qsweep.sweeps.driver.job_queue import JobQueue
 from qsweep.sweeps.search import ranking
 from qsweep.sweeps.spec.labels import label
+from qsweep.sweeps.store.stuck_runs import StuckRun
 from qsweep.sweeps.wording import clock, counted, printable, printable_lines
 
 _REDRAW_SECONDS = 0.5
@@ -31,10 +32,16 @@ class Progress:
         self._first: tuple[float, float] | None = None  # the time and work at the first report, after the start-up
         self._due = 0.0
         self._failures = 0
+        self._stuck: list[StuckRun] = []
 
     def note(self, text: str) -> None:
         with suppress(OSError):  # the terminal has hung up, and the sweep has yet to save
             self._console.print(printable_lines(text), soft_wrap=True)
+
+    def name_stuck(self, runs: list[StuckRun]) -> None:
+        for run in set(runs) - set(self._stuck):
+            self.note(str(run))
+        self._stuck = runs
 
     @contextmanager
     def showing(self, queue: JobQueue) -> Iterator[None]:
@@ -92,6 +99,8 @@ class Progress:
         parts = [f"{math.floor(100 * share)}%", trials]
         if queue.failures:
             parts.append(f"{len(queue.failures):,} failed")
+        if stuck := sorted({run.trial for run in self._stuck} & {job.trial for job in queue.running}):
+            parts.append(f"stuck: {printable(stuck[0])}" + f" and {len(stuck) - 1:,} more" * (len(stuck) > 1))
         parts.append(clock(queue.clock.used if queue.spec.time else now - self._started))
         if queue.finished:
             return share, ", ".join(parts)

@@ -43,6 +43,7 @@ class WorkerOptions:
     threads: int
     checkpoint_seconds: float
     report_seconds: float = 2.0
+    stuck_seconds: float = 120.0  # the least that one call to a game may last before its job fails
 
 
 @dataclass(repr=False)

@@ -66,6 +66,10 @@ class Training:
         self._saved = 0
         self._sound = False  # a step that raised may have left the run half-way through an update
 
+    @property
+    def is_starting(self) -> bool:
+        return self._run is None
+
     def step(self) -> Report:
         """Train for a few seconds, and never past a rung."""
         try:
