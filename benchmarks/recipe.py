@@ -42,11 +42,16 @@ def peer(env: str, steps: int, seeds: int) -> list[float]:
     from stable_baselines3.common.evaluation import evaluate_policy
     from stable_baselines3.common.monitor import Monitor
 
+    def make(**options: int) -> gymnasium.Env:
+        game = gymnasium.make(env, **options)
+        is_tuple = isinstance(game.observation_space, gymnasium.spaces.Tuple)  # which the peer does not take
+        return gymnasium.wrappers.FlattenObservation(game) if is_tuple else game
+
     torch.set_num_threads(1)
     scores = []
     for seed in range(seeds):
-        model = DQN("MlpPolicy", env, seed=seed, device="cpu").learn(steps)
-        game = Monitor(gymnasium.make(env, max_episode_steps=gymnasium.spec(env).max_episode_steps or _PEER_LIMIT))
+        model = DQN("MlpPolicy", make(), seed=seed, device="cpu").learn(steps)
+        game = Monitor(make(max_episode_steps=gymnasium.spec(env).max_episode_steps or _PEER_LIMIT))
         game.reset(seed=1000 + seed)
         scores.append(float(evaluate_policy(model, game, _PEER_EPISODES)[0]))
     return scores
