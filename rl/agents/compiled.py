@@ -25,6 +25,7 @@ class CompiledAgent(Agent):
     double: bool
     huber_delta: float  # 0 for the squared error
     measures: bool  # the other network has batch norm
+    _backwards: bool
     _weights: Floats3
     _losses: Floats3
     _now: Inputs
@@ -53,7 +54,9 @@ class CompiledAgent(Agent):
         online, now, following = self.online, self._now, self._next
         self._choose_twins(coins)
         together = 1 if online.mlp else len(coins)  # one seed's numbers stay in the cache from first to last
-        for first in range(0, len(coins), together):
+        self._backwards = not self._backwards  # the seeds that learnt last are still in the cache, so they go first
+        for done in range(0, len(coins), together):
+            first = len(coins) - together - done if self._backwards else done
             last = first + together
             online.read(batch.states, now, first, last)
             online.read(batch.next_states, following, first, last)

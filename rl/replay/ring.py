@@ -46,7 +46,10 @@ def _draw(queue: np.ndarray, cursors: np.ndarray, uniforms: Pointer, slots: Poin
     lap, first, length = cursors[0] // capacity * capacity, cursors[1] % capacity, cursors[2] - cursors[1]
     for i in range(count):
         place = first + int(uniforms[i] * length)
-        slot = positions[place - capacity * (place >= capacity)] - lap  # in the newest lap, or in the one before
+        slots[i] = place - capacity * (place >= capacity)
+        prefetch(at(positions, slots[i]))
+    for i in range(count):
+        slot = positions[slots[i]] - lap  # in the newest lap, or in the one before
         slots[i] = slot + capacity * (slot < 0)
 
 

@@ -61,5 +61,5 @@ def coverage(games, seeds, studies):
 def test_coverage(games):
     few, enough = coverage(games, 3, 1000), coverage(games, 10, 1000)
     print(f"\n{games} games; IQM, mean, improvement: {few} with 3 seeds, and {enough} with 10")
-    assert few.max() < 0.92
+    assert few.max() < 0.95 - 3 * 0.007, "three seeds need no footnote"  # three standard errors short
     assert enough.min() > 0.9
