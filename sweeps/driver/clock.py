@@ -9,6 +9,7 @@ from qsweep.sweeps.store.records import ClockRecord
 _REPORT_SECONDS = 2.0
 _SHUTDOWN_SECONDS = 2.5  # for Ray to end, and for the table
 _SAFETY = 1.1
+_CHANGEOVER_REPORTS = 3
 _MOST_RESERVE = 0.5  # of the time for training. Past that, finalists get fewer fresh seeds
 _MEMORY = 0.1  # of the limit: how far back the machine's speed is remembered
 _LATE = 0.25  # the last part of the search's time, in which a race decides among its leaders
@@ -85,4 +86,6 @@ class Clock:
         longest, slowness = max(jobs, default=0.0), self._wall / self._cpu if self._cpu else 1.0
         # The last job ends about half its length after the cores' mean, if there are several.
         seconds = max(longest, sum(jobs) / cores + longest / 2 * (1 - 1 / cores))
-        self.reserve = min(_SAFETY * slowness * seconds, _MOST_RESERVE * (self.limit - self._start_up))
+        # However short the jobs, they wait for the search's to report and leave, and for their workers to take them.
+        changeover = _CHANGEOVER_REPORTS * self.report_seconds if jobs else 0.0
+        self.reserve = min(_SAFETY * slowness * seconds + changeover, _MOST_RESERVE * (self.limit - self._start_up))
