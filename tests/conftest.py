@@ -1,6 +1,9 @@
 from pathlib import Path
 
 import pytest
+import torch
+
+torch.set_num_threads(1)  # as on a worker. Beside another busy process, its threads would spin and wait for each other
 
 ON_RAY = [Path(__file__).parent / name for name in ("sweeps", "cluster")]
 
