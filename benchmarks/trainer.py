@@ -1,7 +1,7 @@
 """What `trainer:` costs over calling the function: python -m benchmarks.trainer
 
-Both sides train the same seeds of examples/ppo.py, in turns, and are timed by CPU time. The plain calls are made in
-this process after its imports. The sweep is charged for everything: the driver, the template and its imports.
+Both sides train the same seeds of examples/ppo.py, at the same time on one core, and are timed by CPU time. Each loads
+the trainer's libraries once. The sweep is charged for everything else too: the driver, the template and the seeds.
 """
 
 import argparse
@@ -9,13 +9,16 @@ import resource
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
 
+from benchmarks.machine import pin
 from qsweep.rl.own_trainer import import_trainer
 from qsweep.sweeps.runner import run_in_process
 from qsweep.sweeps.spec.schema import Spec, load_spec
 from qsweep.sweeps.store.directory import Directory
-from qsweep.sweeps.worker.training import limit_threads
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 REPORTS = 20_000
@@ -26,13 +29,21 @@ def chatter(params: dict, seed: int, report) -> None:
         report(step=step, score=step, loss=0.5)
 
 
-def called(spec: Spec) -> tuple[float, list[float]]:
-    """CPU seconds, and each seed's last score."""
-    config, scores = spec.config({}), {}
-    train, started = import_trainer(config.trainer), time.process_time()
-    for seed in spec.seeds:
+def ppo(steps: int, seeds: int) -> Spec:
+    params = {"n_steps": 128, "batch_size": 256, "gamma": 0.9, "learning_rate": 0.002}
+    base = {"trainer": "ppo:train", "env": "Pendulum-v1", "steps": steps, "params": params}
+    return load_spec({"base": base, "seeds": seeds})
+
+
+def called(steps: int, seeds: int) -> tuple[float, float, list[float]]:
+    """CPU seconds of the imports and of the calls, and each seed's last score."""
+    config, scores, began = ppo(steps, seeds).config({}), {}, time.process_time()
+    train = import_trainer(config.trainer)
+    import_module("torch._dynamo")  # which the first optimizer would load
+    started = time.process_time()
+    for seed in range(seeds):
         train(config.trainer_params, seed, lambda step, score, seed=seed, **_: scores.update({seed: score}))
-    return time.process_time() - started, list(scores.values())
+    return started - began, time.process_time() - started, list(scores.values())
 
 
 def swept(spec: Spec) -> tuple[float, float, list[float]]:
@@ -50,31 +61,25 @@ def swept(spec: Spec) -> tuple[float, float, list[float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=230_000, help="of one run; about 30 s")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--steps", type=int, default=180_000, help="of one run; about 30 s")
+    parser.add_argument("--seeds", type=int, default=2)
     options = parser.parse_args()
-    limit_threads(1)
+    pin(1)
     sys.path.append(str(EXAMPLES))
-    params = {"n_steps": 128, "batch_size": 256, "gamma": 0.9, "learning_rate": 0.002}
-
-    def ppo(steps: int, seeds: int) -> Spec:
-        base = {"trainer": "ppo:train", "env": "Pendulum-v1", "steps": steps, "params": params}
-        return load_spec({"base": base, "seeds": seeds})
-
-    called(ppo(9 * 1024, 1))  # loads what is loaded late
-    plain, expected = called(spec := ppo(options.steps, options.seeds))
-    seeds, others, scores = swept(spec)
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        calls = pool.submit(called, options.steps, options.seeds)
+        seeds, others, scores = swept(ppo(options.steps, options.seeds))
+        imports, plain, expected = calls.result()
     assert scores == expected, "the two sides did different work"
-    print(f"{options.seeds} runs called: {plain:.1f} s")
-    print(f"swept: {seeds:.1f} s in the seeds and {others:.2f} s in all else, {(seeds + others) / plain - 1:+.1%}")
+    print(f"{options.seeds} runs called: {plain:.1f} s, and {imports:.1f} s of imports")
+    print(f"swept: {seeds:.1f} s in the seeds, and {others:.1f} s in all else")
+    print(f"in all {(seeds + others) / (plain + imports) - 1:+.1%}; in the seeds alone {seeds / plain - 1:+.1%}")
 
-    def chatty(steps: int, seeds: int) -> float:
+    def chatty(steps: int) -> float:
         base = {"trainer": "benchmarks.trainer:chatter", "steps": steps}
-        return sum(swept(load_spec({"base": base, "seeds": seeds}))[:2])
+        return sum(swept(load_spec({"base": base, "seeds": 1}))[:2])
 
-    least = chatty(1, 1)
-    print(f"one more seed: {1000 * (chatty(1, 51) - least) / 50:.0f} ms")
-    print(f"one more report of two numbers: {1e6 * (chatty(REPORTS, 1) - least) / REPORTS:.0f} µs")
+    print(f"one more report of two numbers: {1e6 * (chatty(REPORTS) - chatty(1)) / REPORTS:.0f} µs")
 
 
 if __name__ == "__main__":
