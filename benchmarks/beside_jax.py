@@ -29,8 +29,8 @@ _OURS = {
     "lr_anneal": "none",
 }
 _OURS |= {"weight_decay": 0, "grad_clip": 0, "epsilon_schedule": "linear"}
-# Layers, with the batch. The kernels were tuned on profiles of the first four, and never of the last two.
-_SHAPES = {"64-64": 32, "128-64": 128, "32": 64, "96-96-48": 48, "120-84": 64, "256-256": 32}
+# Layers, with the batch. The kernels were tuned on profiles of the first five, and never of the last two.
+_SHAPES = {"64-64": 32, "128-64": 128, "32": 64, "96-96-48": 48, "256-256": 32, "120-84": 64, "160-40": 96}
 ROWS = {
     f"{env.partition('-')[0].lower()}-{layers}": Config.from_settings(
         _OURS | _SAME_WORK | {"env": env, "layers": layers, "batch_size": batch}

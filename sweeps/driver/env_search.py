@@ -71,6 +71,20 @@ class EnvSearch:
         others = [self.shared_best, self.trials.get(self.untuned or "")]
         return list(dict.fromkeys(chosen + [trial for trial in others if trial and trial.results]))
 
+    def confirm_costs(self, parts: int) -> list[float]:
+        """The CPU seconds of each job, if each finalist's fresh seeds are split into up to that many.
+
+        Even a confirmed leader counts, since it may be replaced.
+        """
+        seeds = self.rules.confirm_seeds
+        if not seeds or self.decided:
+            return []
+        parts = min(seeds, parts)
+        finalists = [trial for trial in self.finalists() if not (trial.id == self.untuned and trial.is_confirmed)]
+        costs = [trial.cpu_seconds for trial in finalists]
+        costs += [self.leader.cpu_seconds] if self.leader and self.leader.id == self.untuned else []
+        return [cost * seeds / parts for cost in costs for _ in range(parts)]
+
     def take(self) -> tuple[Trial, Phase] | None:
         """A trial whose unfinished seeds of that phase are to be trained now."""
         is_open = not self.closed and self.candidates is None

@@ -110,7 +110,8 @@ class JobQueue:
         if self.stopping or self.error or self.finished:
             return
         if self._cores and clock.is_due_to_plan():
-            clock.plan([job for search in self.searches.values() for job in self._confirm_jobs(search)], self._cores)
+            parts = max(_CONFIRM_JOBS, self._cores)
+            clock.plan([job for search in self.searches.values() for job in search.confirm_costs(parts)], self._cores)
         is_searching = any(search.candidates is None for search in self.searches.values())
         if is_searching and not clock.ended and clock.search_left <= 0:
             clock.ended = "time"
@@ -135,17 +136,6 @@ class JobQueue:
         closed = {env: list(search.closed) for env, search in self.searches.items() if search.closed}
         seconds = self.clock.used if self._cores else self.clock.before  # to look at a finished sweep takes no time
         self._recorder.write(WINNERS, CLOCK, ClockRecord(seconds, self.clock.ended, closed).as_json())
-
-    def _confirm_jobs(self, search: EnvSearch) -> list[float]:
-        """The CPU seconds of each job of confirmation. Even a confirmed leader counts, since it may be replaced."""
-        seeds = search.rules.confirm_seeds
-        if not seeds or search.decided:
-            return []
-        parts = min(seeds, max(_CONFIRM_JOBS, self._cores))
-        finalists = [trial for trial in search.finalists() if not (trial.id == search.untuned and trial.is_confirmed)]
-        costs = [trial.cpu_seconds for trial in finalists]
-        costs += [search.leader.cpu_seconds] if search.leader and search.leader.id == search.untuned else []
-        return [cost * seeds / parts for cost in costs for _ in range(parts)]
 
     def _close_phases(self) -> bool:
         """End what the time limit or `finish` ends. Returns whether that was anything."""

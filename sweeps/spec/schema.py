@@ -7,12 +7,10 @@ import reprlib
 import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     PlainSerializer,
     PlainValidator,
@@ -25,19 +23,28 @@ from pydantic import (
 from qsweep.rl import recipes
 from qsweep.rl.config import Config
 from qsweep.rl.own_trainer import NO_ENV
-from qsweep.rl.spelling import Real, Whole, fold, one_of
-from qsweep.sweeps.spec.dimensions import SETTINGS, Range, contains, one_value, reason, takes_sizes, unknown
+from qsweep.sweeps.spec.dimensions import SETTINGS, Range, contains, one_value, reason, takes_sizes
 from qsweep.sweeps.spec.durations import read_duration, written_duration
-from qsweep.sweeps.spec.measures import MEASURES, TESTED
 from qsweep.sweeps.spec.nested import PARENTS, is_part, value_of, with_part
 from qsweep.sweeps.spec.overrides import INSTEAD, overridden
 from qsweep.sweeps.spec.preset_files import find_spec
-from qsweep.sweeps.spec.seeds import MOST_SEEDS, seed_list, written_seeds
+from qsweep.sweeps.spec.sections import (
+    MOST_CONFIGURATIONS,
+    Asha,
+    Confirm,
+    Objective,
+    Race,
+    Resources,
+    Search,
+    Section,
+    is_off,
+    read_scheduler,
+)
+from qsweep.sweeps.spec.seeds import seed_list, written_seeds
 from qsweep.sweeps.spec.user_code import modules_in, modules_named
 from qsweep.sweeps.spec.variants import (
     VARIANT,
     Space,
-    flattened,
     read_space,
     read_variants,
     written_space,
@@ -45,126 +52,10 @@ from qsweep.sweeps.spec.variants import (
 )
 from qsweep.sweeps.spec.yaml_text import read_yaml
 
-MOST_CONFIGURATIONS = 100_000
-_MOST_STARTS = 1000
 _RACE_SEEDS = 12
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-    shorthand: ClassVar[str | None] = None  # the key that a bare word stands for, as in `search: grid`
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, written: Any) -> Any:
-        if isinstance(written, str) and cls.shorthand:
-            return {cls.shorthand: written}
-        if not isinstance(written, Mapping):
-            raise ValueError(f"must be a mapping, with keys among {', '.join(cls.model_fields)}")
-        for key in written:
-            if key not in cls.model_fields:
-                if cls is Spec and (key in SETTINGS or is_part(str(key))):
-                    raise ValueError(f"{key} is a setting. Put it under base or space")
-                raise unknown(str(key), cls.model_fields, "key")
-        # A scheduler that is switched off must not come back as the default one.
-        return {key: value for key, value in written.items() if value is not None or key == "scheduler"}
-
-
-def _starts(written: Any) -> list[dict[str, Any] | str]:
-    starts = written if isinstance(written, list | tuple) else [written]
-    if len(starts) > _MOST_STARTS or not all(isinstance(start, Mapping | str | os.PathLike) for start in starts):
-        raise ValueError(f"must list at most {_MOST_STARTS:,} sweeps or points, as in [runs/old, {{lr: 0.001}}]")
-    return [
-        {name: str(own) if name == VARIANT else one_value(name, own) for name, own in flattened(start).items()}
-        if isinstance(start, Mapping)
-        else os.fspath(start)
-        for start in starts
-    ]
-
-
-class Search(_Section):
-    shorthand = "method"
-    method: Annotated[str, one_of("grid", "random", "tpe")] = "grid"
-    samples: Annotated[Whole, Field(ge=1, le=MOST_CONFIGURATIONS)] | None = None  # for each environment and variant
-    seed: Whole = Field(default=0, ge=0, lt=2**32)
-    start: Annotated[list[Any], PlainValidator(_starts)] = Field(default=[])  # points, and earlier sweeps
-
-    @model_validator(mode="after")
-    def _samples_fit_method(self) -> Self:
-        if self.method == "grid" and self.samples:
-            raise ValueError("samples needs method: random or tpe")
-        return self
-
-
-class Asha(_Section):
-    shorthand = "method"
-    method: Annotated[str, one_of("asha")] = "asha"
-    grace: Whole = Field(ge=1)  # the position of the first rung, in the unit of the budget
-    reduction: Whole = Field(default=3, ge=2, le=100)
-
-
-class Race(_Section):
-    shorthand = "method"
-    method: Annotated[str, one_of("race")] = "race"
-    shared: bool = False  # one race for all environments
-
-
-def _scheduler(written: Any) -> Asha | Race | None:
-    """Without a method, it is ASHA if it has ASHA's keys."""
-    if _is_off(written):
-        return None
-    keys = written if isinstance(written, Mapping) else {"method": written}
-    has_rungs = bool(keys.keys() & {"grace", "reduction"})
-    method = fold(str(keys.get("method") or ("asha" if has_rungs else "race")))
-    if method not in ("race", "asha"):
-        raise unknown(method, ("race", "asha"), "method")
-    if method == "race" and has_rungs:
-        raise ValueError("grace and reduction need method: asha")
-    return (Race if method == "race" else Asha).model_validate(written)
-
-
-def _is_off(written: Any) -> bool:
-    return written is None or written is False or (isinstance(written, str) and fold(written) == "none")
-
-
-class Confirm(_Section):
-    top: Whole = Field(default=3, ge=1, le=1000)  # for each environment and variant
-    seeds: Whole = Field(default=10, ge=2, le=MOST_SEEDS)
-    untuned: bool = False  # also the configuration that leaves the swept settings to the recipe
-
-
-class Objective(_Section):
-    shorthand = "measure"
-    measure: Annotated[str, one_of(*MEASURES, aliases={"eval": "evaluation", "best-epoch": "best-evaluation"})] = (
-        "second-half"
-    )
-    epsilon: Annotated[Real, Field(ge=0, le=1)] | None = None
-    episodes: Annotated[Whole, Field(ge=1)] | None = None
-    every: Annotated[Whole, Field(ge=1)] | None = None
-
-    @property
-    def tests(self) -> bool:
-        """Whether the score comes from test phases, and not from training episodes."""
-        return self.measure in TESTED
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        given = {"eval_epsilon": self.epsilon, "eval_episodes": self.episodes, "eval_every": self.every}
-        return {name: value for name, value in given.items() if value is not None}
-
-    @model_validator(mode="after")
-    def _settings_fit_measure(self) -> Self:
-        if self.settings and "measure" in self.model_fields_set and not self.tests:
-            raise ValueError("epsilon, episodes and every need measure: evaluation or best-evaluation")
-        return self
-
-
-class Resources(_Section):
-    cpus: Whole = Field(default=1, ge=1, le=1024)
-    gpus: Real = Field(default=0.25, ge=0.01, le=1)  # reserved only by a trial with `device: cuda`
-
-
-class Spec(_Section):
+class Spec(Section):
     name: str = Field(default="sweep", coerce_numbers_to_str=True)
     base: dict[str, Any] = Field(default={})
     space: Annotated[dict[str, Any], PlainValidator(read_space), PlainSerializer(written_space)] = Field(default={})
@@ -173,7 +64,7 @@ class Spec(_Section):
     )
     seeds: Annotated[tuple[int, ...], PlainValidator(seed_list), PlainSerializer(written_seeds)] = (0, 1, 2)
     search: Search = Search()
-    scheduler: Annotated[Asha | Race | None, BeforeValidator(_scheduler)] = None
+    scheduler: Annotated[Asha | Race | None, BeforeValidator(read_scheduler)] = None
     time: Annotated[float, BeforeValidator(read_duration), PlainSerializer(written_duration)] | None = None  # seconds
     confirm: Confirm | None = None
     objective: Objective = Objective()
@@ -181,6 +72,11 @@ class Spec(_Section):
     folder: str | None = Field(default=None, exclude=True)  # of the user's own code, from the spec's file
     _path: Path | None = None
     _as_written: dict[str, Any] = PrivateAttr(default={})
+
+    @classmethod
+    def stray(cls, key: str) -> ValueError:
+        is_setting = key in SETTINGS or is_part(key)
+        return ValueError(f"{key} is a setting. Put it under base or space") if is_setting else super().stray(key)
 
     @field_validator("name")
     @classmethod
@@ -205,7 +101,7 @@ class Spec(_Section):
     @field_validator("confirm", "time", mode="before")
     @classmethod
     def _switched_off(cls, section: Any) -> Any:
-        return None if _is_off(section) else section
+        return None if is_off(section) else section
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
