@@ -1,5 +1,5 @@
 # One image for heads, workers and clients.
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # KubeRay's health probes call wget.
 # hadolint ignore=DL3008

@@ -1,5 +1,7 @@
 """Sweep directories as a notebook and the commands see them."""
 
+from __future__ import annotations  # so that `inspect.signature` needs none of the types that are imported late
+
 import os
 from collections.abc import Sequence
 from functools import cached_property
@@ -32,7 +34,7 @@ _CURVES: dict[str, tuple[Kind, int]] = {
 }
 
 
-def load(*directories: str | os.PathLike[str], metric: str | None = None) -> "Results":
+def load(*directories: str | os.PathLike[str], metric: str | None = None) -> Results:
     """Read sweep directories, or other programs' logs. `metric` is the column of Ray Tune's or the tag to rank by."""
     if not directories:
         raise ValueError("load needs a directory")
@@ -62,7 +64,7 @@ class Results:
         return Study(self.sweeps, where, window) if where or window else self._whole
 
     @cached_property
-    def runs(self) -> "pd.DataFrame":
+    def runs(self) -> pd.DataFrame:
         """One row for each run, with its score and every setting."""
         import pandas as pd
 
@@ -82,7 +84,7 @@ class Results:
         where: Where | None = None,
         window: str | None = None,
         baseline: Any = None,
-    ) -> "pd.DataFrame":
+    ) -> pd.DataFrame:
         """The `top` rows of each environment, or all for 0, `by` config or run.
 
         `baseline` names a row to test the others against: by its settings, as in `{"lr": 0.001}`, or by one value.
@@ -93,13 +95,13 @@ class Results:
         self,
         by: str | Sequence[str] | None = None,
         baseline: Any = None,
-        normalize: "Normalize" = None,
+        normalize: Normalize = None,
         where: Where | None = None,
         window: str | None = None,
         per_game: bool = False,
         figures: str | None = None,
         out: str | os.PathLike[str] = "compare-figures",
-    ) -> "pd.DataFrame":
+    ) -> pd.DataFrame:
         """Methods over all games: one row for each value of the setting `by`, or if `per_game`, for each game too.
 
         `normalize` gives each game's scores that count as 0 and 1: a CSV file, or as in `{"Pong": (-20.7, 14.6)}`.
@@ -125,18 +127,18 @@ class Results:
         interactions: bool = False,
         where: Where | None = None,
         window: str | None = None,
-    ) -> "pd.DataFrame":
+    ) -> pd.DataFrame:
         """For each environment, the effects of `factors` on the score; by default of every setting that varies."""
         study = self.study(where, window)
         return glm_table(study, models(study, _names(factors), interactions)).frame()
 
-    def importance(self, where: Where | None = None, window: str | None = None) -> "pd.DataFrame":
+    def importance(self, where: Where | None = None, window: str | None = None) -> pd.DataFrame:
         """For each environment, how much each setting matters to a model that need not be linear, with its curve."""
         from qsweep.analysis.tables.importance import importance_table
 
         return importance_table(self.study(where, window)).frame()
 
-    def curves(self, of: str = "return", where: Where | None = None) -> "pd.DataFrame":
+    def curves(self, of: str = "return", where: Where | None = None) -> pd.DataFrame:
         """One row for each logged `return`, `evaluation`, `loss` or `sample_q`, with its 5% rolling mean."""
         import pandas as pd
 
@@ -169,7 +171,7 @@ class Results:
         window: str | None = None,
         by: str | Sequence[str] | None = None,
         baseline: Any = None,
-        normalize: "Normalize" = None,
+        normalize: Normalize = None,
     ) -> Path:
         """Write the report as one HTML file, and with `figures` (`png` or `pdf`) a folder of its figures beside it.
 

@@ -29,7 +29,7 @@ class Scale(NamedTuple):
     def value(self, place: float) -> float:
         return self.low * (self.high / self.low) ** place if self.log else self.low + place * (self.high - self.low)
 
-    def joined(self, other: "Scale") -> "Scale":
+    def joined(self, other: Scale) -> Scale:
         return Scale(min(self.low, other.low), max(self.high, other.high), self.log and other.log)
 
     def place(self, value: float) -> float:
@@ -51,7 +51,7 @@ class Summary(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Run:
-    sweep: "Sweep"
+    sweep: Sweep
     name: str
     """Its place in the sweep's directory."""
     settings: dict[str, Any]

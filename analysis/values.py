@@ -105,7 +105,9 @@ def is_called(settings: Mapping[str, Any], wanted: Any) -> bool:
             return False
         parts = [part.partition("=") for part in comma_parts(wanted)]
         if not parts or not all(sign for _, sign, _ in parts):
-            return len(parts) == len(settings) > 1 and all(map(matches, settings.values(), comma_parts(wanted)))
+            return len(parts) == len(settings) > 1 and all(
+                map(matches, settings.values(), comma_parts(wanted), strict=True)
+            )
         wanted = {name.strip(): word for name, _, word in parts}
     return all(
         matches(settings[known_name(name, settings, "a setting that tells the rows apart")], word)

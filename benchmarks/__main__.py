@@ -48,7 +48,7 @@ def jax(
 def python_games(games: Games = None) -> None:
     """What the learner adds to a Python game's own step and to the network's arithmetic.
 
-    The default games need `pip install box2d minatar`.
+    The default games need `pip install "gymnasium[box2d]" minatar`.
     """
     pin(1)
     from benchmarks.python_games import added

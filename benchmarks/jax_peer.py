@@ -101,7 +101,7 @@ def rejax_dqn(s: dict[str, Any]) -> tuple[Any, Round]:
     from rejax import DQN
 
     class Game(LegacyStepAPIWrapper):
-        def __deepcopy__(self, memo: object) -> "Game":  # Rejax copies its arguments, which this wrapper cannot bear
+        def __deepcopy__(self, memo: object) -> Game:  # Rejax copies its arguments, which this wrapper cannot bear
             return self
 
     dqn = DQN.create(

@@ -1,6 +1,6 @@
 """The scores of the default settings, beside those of Stable-Baselines3's DQN: `python -m benchmarks.recipe --help`.
 
-LunarLander needs `pip install box2d`.
+LunarLander needs `pip install "gymnasium[box2d]"`.
 """
 
 import statistics

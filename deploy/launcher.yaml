@@ -24,7 +24,7 @@ file_mounts:
   ~/qsweep/requirements.txt: ./requirements.txt
 
 setup_commands:
-  - python3 -m venv ~/qsweep/venv
+  - python3.14 -m venv ~/qsweep/venv
   # For GPUs, remove this line: the next one then installs torch's CUDA build, of several GB.
   - ~/qsweep/venv/bin/pip install --no-deps --index-url https://download.pytorch.org/whl/cpu $(grep ^torch== ~/qsweep/requirements.txt)
   - ~/qsweep/venv/bin/pip install --requirement ~/qsweep/requirements.txt

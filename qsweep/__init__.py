@@ -1,5 +1,7 @@
 """Hyperparameter sweeps for deep Q-learning. Importing this loads none of the libraries that do the work."""
 
+from __future__ import annotations  # so that `inspect.signature` needs none of the types that are imported late
+
 import json
 import os
 import warnings
@@ -38,7 +40,7 @@ def run(
     quiet: bool = False,
     same_code: bool = False,
     **settings: Any,
-) -> "Results":
+) -> Results:
     """Run a sweep, or go on with it, as `qsweep run` does. Warns if some trials failed.
 
     `spec` is a YAML file, a preset's name or a mapping. `overrides` are `KEY=VALUE` strings, and keyword arguments are
@@ -66,7 +68,7 @@ def tune(
     quiet: bool = False,
     same_code: bool = False,
     **settings: Any,
-) -> "Results":
+) -> Results:
     """Tune a game or several, as `qsweep tune` does: `tune("Acrobot-v1", time="2m", steps=50_000)`.
 
     The other arguments are those of `run`. `load_policy` takes the result.
@@ -93,7 +95,7 @@ def _overrides(settings: Mapping[str, Any]) -> list[str]:
     return [f"{name}={json.dumps(value, default=_listed, ensure_ascii=False)}" for name, value in settings.items()]
 
 
-def _results(outcome: "SweepExit") -> "Results":
+def _results(outcome: SweepExit) -> Results:
     if outcome.interrupted:
         raise KeyboardInterrupt(f"the sweep in {outcome.location} was stopped. The same call goes on with it")
     if outcome.failed:
@@ -115,14 +117,14 @@ def _listed(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else list(value)
 
 
-def load(*directories: str | os.PathLike[str], metric: str | None = None) -> "Results":
+def load(*directories: str | os.PathLike[str], metric: str | None = None) -> Results:
     """Read sweep directories, or other programs' logs. `metric` is the column of Ray Tune's or the tag to rank by."""
     from qsweep.analysis import results
 
     return results.load(*directories, metric=metric)
 
 
-def load_policy(source: "str | os.PathLike[str] | Results", /, **where: Any) -> "Policy":
+def load_policy(source: str | os.PathLike[str] | Results, /, **where: Any) -> Policy:
     """The best policy of a sweep, among the runs with given settings: `load_policy("runs/x", env="Acrobot-v1")`.
 
     `source` is a sweep directory, its `Results`, or one run's folder or `policy.pt`.

@@ -34,7 +34,7 @@ _SCORES = ("mean", "ci_low", "ci_high", "std", "max", "min")
 
 class Saved(NamedTuple):
     name: str
-    policy: "Policy"
+    policy: Policy
     directory: str | None  # the sweep that it lies in
 
     def find_game(self, folder: Path) -> None:
@@ -152,7 +152,7 @@ def score_table(policies: Sequence[Saved], episodes: int, epsilon: float | None,
     return Table(columns, rows, ["The interval is over this one policy's episodes, not over seeds."])
 
 
-def write_gif(policy: "Policy", out: Path, most_frames: int, epsilon: float | None, seed: int, stock: bool) -> None:
+def write_gif(policy: Policy, out: Path, most_frames: int, epsilon: float | None, seed: int, stock: bool) -> None:
     """One episode, a picture for each action."""
     from PIL import Image
 
@@ -167,7 +167,7 @@ def write_gif(policy: "Policy", out: Path, most_frames: int, epsilon: float | No
     write_output(out, file.getvalue())
 
 
-def write_onnx(policy: "Policy", out: Path) -> str:
+def write_onnx(policy: Policy, out: Path) -> str:
     """Returns a sentence that says what the model takes and gives."""
     from qsweep.rl.export import to_onnx
 

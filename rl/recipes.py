@@ -19,10 +19,10 @@ _REPLAY_BYTES = 1 << 30  # of observations, for each seed
 
 class Recipe(NamedTuple):
     objective: str  # what a sweep ranks by, unless its spec says otherwise
-    defaults: Callable[["Config"], dict[str, Any]]
+    defaults: Callable[[Config], dict[str, Any]]
 
 
-def _modern(config: "Config") -> dict[str, Any]:
+def _modern(config: Config) -> dict[str, Any]:
     if not config.kind.learns:
         return {}
     typed = {name: getattr(config, name) for name in config.model_fields_set}
@@ -32,7 +32,7 @@ def _modern(config: "Config") -> dict[str, Any]:
     return chosen
 
 
-def _own_image(config: "Config", typed: dict[str, Any]) -> tuple[int, ...] | None:
+def _own_image(config: Config, typed: dict[str, Any]) -> tuple[int, ...] | None:
     """The shape of the game's observation, if that is an image. The game is made to find out."""
     from qsweep.rl.games.catalog import describe
 
@@ -40,7 +40,7 @@ def _own_image(config: "Config", typed: dict[str, Any]) -> tuple[int, ...] | Non
     return describe(config.from_settings(game | {"model": "Random"})).image
 
 
-def _input(config: "Config", typed: dict[str, Any]) -> dict[str, Any]:
+def _input(config: Config, typed: dict[str, Any]) -> dict[str, Any]:
     """The model and what it sees: the game's own observation, unless the model needs an image and that is none."""
     observation, model = typed.get("observation"), typed.get("model")
     takes = MODELS[model].input if model else None
@@ -64,7 +64,7 @@ def _input(config: "Config", typed: dict[str, Any]) -> dict[str, Any]:
     return chosen
 
 
-def _learning(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
+def _learning(config: Config, chosen: dict[str, Any]) -> dict[str, Any]:
     learning = {
         "optimizer": "RMSProp" if "rms_decay" in chosen else "Adam",
         "lr": 0.002,
@@ -89,7 +89,7 @@ def _learning(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
     return learning
 
 
-def _network(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
+def _network(config: Config, chosen: dict[str, Any]) -> dict[str, Any]:
     network: dict[str, Any] = {"dueling": True, "pool": 1, "head_layers": (128,)}
     if MODELS[chosen["model"]].input != "mini":
         network |= dict.fromkeys(("channels", "kernels", "strides"), "auto")
@@ -110,7 +110,7 @@ def _network(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
     return network
 
 
-def _budget(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
+def _budget(config: Config, chosen: dict[str, Any]) -> dict[str, Any]:
     if "updates" in chosen and not chosen.get("steps"):
         return {}
     return {"steps": 1_000_000 if config.is_atari else 100_000}
@@ -121,7 +121,7 @@ def _steps(chosen: dict[str, Any]) -> int:
     return chosen.get("steps") or -(-chosen["updates"] * chosen["update_every"] // chosen.get("updates_per_action", 1))
 
 
-def _schedules(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
+def _schedules(config: Config, chosen: dict[str, Any]) -> dict[str, Any]:
     """Exploration, replay, the target network and the learning rate, in proportion to the budget."""
     steps = _steps(chosen)
     updates = max(1, steps * chosen.get("updates_per_action", 1) // chosen["update_every"])
@@ -140,7 +140,7 @@ def _schedules(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _replay_limit(config: "Config", chosen: dict[str, Any]) -> int:
+def _replay_limit(config: Config, chosen: dict[str, Any]) -> int:
     """A million observations, or as many images as fit in `_REPLAY_BYTES`."""
     if chosen["observation"] == "state" or MODELS[chosen["model"]].input in ("components", "mini"):
         return 1_000_000
@@ -150,7 +150,7 @@ def _replay_limit(config: "Config", chosen: dict[str, Any]) -> int:
     return min(1_000_000, _REPLAY_BYTES // size)
 
 
-def _tests(config: "Config", chosen: dict[str, Any]) -> dict[str, Any]:
+def _tests(config: Config, chosen: dict[str, Any]) -> dict[str, Any]:
     """Ten test phases, or fewer in a short run, which together take about a fifth as many actions as training does."""
     budget = chosen.get("steps") or chosen.get("updates", 1)
     phases = min(10, -(-_steps(chosen) // 500))

@@ -79,7 +79,7 @@ def typed(text: str) -> Any:
     for kind in (int, float):
         try:
             return number if np.isfinite(float(number := kind(text))) else text
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             continue
     return _WORDS.get(text.lower(), text)
 

@@ -143,7 +143,7 @@ def _content(value: Any) -> float | str | None:
         return value.tensor.string_val[0].decode(errors="replace")
     try:
         return float(make_ndarray(value.tensor).item())
-    except (TypeError, KeyError, ValueError):
+    except TypeError, KeyError, ValueError:
         return None
 
 

@@ -115,7 +115,7 @@ class TuneSweep(Sweep):
                 try:
                     trials = [json.loads(trial[0]) for trial in json.loads(self.storage.read(name))["trial_data"]]
                     recorded |= {trial["relative_logdir"]: trial["status"] for trial in trials}
-                except (ValueError, LookupError, TypeError):
+                except ValueError, LookupError, TypeError:
                     continue  # Tune does not write this file atomically
         return recorded
 

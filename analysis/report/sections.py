@@ -125,7 +125,7 @@ class Section:
             if isinstance(sweep := run.sweep, OwnSweep) and (basis := sweep.trials[run.trial].basis):
                 try:
                     return pca_figure(Basis.from_bytes(sweep.storage.read(basis_file(basis))), self.env)
-                except (ValueError, FileNotFoundError):
+                except ValueError, FileNotFoundError:
                     self.problems.append(f"Cannot read {basis_file(basis)}, so {self.env} has no PCA picture.")
                     return None
         return None

@@ -50,7 +50,7 @@ class Importance:
     remarks: list[str]
     r2: float = 0.0
     predicts: bool = False
-    effects: dict[str, "Effect"] = field(default_factory=dict)
+    effects: dict[str, Effect] = field(default_factory=dict)
     """The largest first."""
     curves: dict[str, Curve] = field(default_factory=dict)
     interactions: dict[tuple[str, str], float] = field(default_factory=dict)

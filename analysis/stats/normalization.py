@@ -72,7 +72,7 @@ def _bare(name: str) -> str:
 def _anchors(pair: Sequence[float], where: str) -> Anchors:
     try:
         zero, one = map(float, pair)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{where}: give two numbers, the scores that count as 0 and as 1") from None
     if not (math.isfinite(zero) and math.isfinite(one) and zero < one):
         raise ValueError(f"{where}: the score that counts as 0, {zero:g}, must be below that for 1, {one:g}")

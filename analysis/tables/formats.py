@@ -58,7 +58,7 @@ class Table:
     def all_notes(self) -> list[str]:
         return [f"{env}: {remark}" for env, remarks in self.remarks.items() for remark in remarks] + self.notes
 
-    def frame(self) -> "pd.DataFrame":
+    def frame(self) -> pd.DataFrame:
         import pandas as pd
 
         frame = pd.DataFrame(self.rows, columns=[column.name for column in self.columns])

@@ -58,7 +58,7 @@ def member() -> Member | None:
     """This machine's running node. What a crashed one left is cleared away."""
     try:
         found = Member(**json.loads(_record().read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
+    except FileNotFoundError, ValueError, TypeError:
         return None
     if found.supervisor():
         return found
@@ -148,7 +148,7 @@ def _refuse_public_token() -> None:
 def _own_address(host: str) -> str:
     try:
         number = ipaddress.ip_address(socket.gethostbyname(host))
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         raise ValueError(f"--host {host} is not an IPv4 address or a name that this machine knows") from None
     if number.is_loopback:
         if host != "localhost" and host != str(number):

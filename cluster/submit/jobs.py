@@ -100,7 +100,7 @@ class JobsClient:
             raise OSError(f"{self._url} answered {error.code}: {last}") from None
         except OSError as error:
             raise ConnectionError(f"cannot reach a cluster at {self._url}: {getattr(error, 'reason', error)}") from None
-        except (HTTPException, json.JSONDecodeError):
+        except HTTPException, json.JSONDecodeError:
             raise ConnectionError(f"what listens at {self._url} is not Ray's Jobs API") from None
 
     def all(self) -> list[Submission]:

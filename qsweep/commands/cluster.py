@@ -58,7 +58,7 @@ def _table(rows: list[list[str]]) -> None:
     rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
 
 
 def _stay(node: Node) -> None:
@@ -159,14 +159,14 @@ def status(address: Address = None) -> None:
     _table(rows)
 
 
-def _client(address: str | None) -> "JobsClient":
+def _client(address: str | None) -> JobsClient:
     from qsweep.cluster.node.membership import head_address
     from qsweep.cluster.submit.jobs import JobsClient
 
     return JobsClient(head_address(address))
 
 
-def _pack(source: str, overrides: list[str] | None, seeds: int | None, out: str | None, same_code: bool) -> "Bundle":
+def _pack(source: str, overrides: list[str] | None, seeds: int | None, out: str | None, same_code: bool) -> Bundle:
     import yaml
 
     from qsweep.cluster.submit.bundle import SPEC_FILE, Bundle
@@ -187,7 +187,7 @@ def _pack(source: str, overrides: list[str] | None, seeds: int | None, out: str 
     )
 
 
-def _follow(client: "JobsClient", job: "Submission") -> None:
+def _follow(client: JobsClient, job: Submission) -> None:
     for piece in client.follow(job):
         print(piece, end="", flush=True)
     job = client.refresh(job)

@@ -22,7 +22,7 @@ def list_sweeps(
     rows = [list(map(printable, row)) for row in status.list_sweeps(folder)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
 
 
 @app.command()

@@ -92,7 +92,7 @@ def export(
         print(f"{file}: {write_onnx(saved.policy, file)}")
 
 
-def _policies(source: str, env: str | None, where: list[str] | None, network: str | None, code: Path) -> list["Saved"]:
+def _policies(source: str, env: str | None, where: list[str] | None, network: str | None, code: Path) -> list[Saved]:
     from qsweep.policies import saved_policies
 
     named = {name: value for name, value in (("env", env), ("network", network)) if value}
@@ -104,7 +104,7 @@ def _policies(source: str, env: str | None, where: list[str] | None, network: st
     return policies
 
 
-def _outputs(policies: list["Saved"], out: Path | None, suffix: str) -> list[tuple["Saved", Path]]:
+def _outputs(policies: list[Saved], out: Path | None, suffix: str) -> list[tuple[Saved, Path]]:
     """Each policy with its file. Raises before anything is written if one of them may not be replaced."""
     from qsweep.analysis.output import check_output
 

@@ -168,7 +168,7 @@ def report(
     print(write_report(_study(directories, metric, where, window), out, figures, _words(by), baseline, normalize))
 
 
-def _study(directories: list[str], metric: str | None, where: list[str] | None, window: str | None) -> "Study":
+def _study(directories: list[str], metric: str | None, where: list[str] | None, window: str | None) -> Study:
     from qsweep.analysis.results import load
 
     filters = parse_where(where)
@@ -198,7 +198,7 @@ def format_name(word: str) -> str:
     return known_name({"md": "markdown", "tex": "latex"}.get(word, word), ["text", *FORMATS], "a format")
 
 
-def print_table(result: "Table", form: str) -> None:
+def print_table(result: Table, form: str) -> None:
     from qsweep.analysis.tables.formats import FORMATS
     from qsweep.analysis.tables.terminal import as_text, terminal_width
     from qsweep.sweeps.wording import printable

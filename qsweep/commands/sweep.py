@@ -128,7 +128,7 @@ def board(
 
 
 def show_dry_run(
-    spec: "Spec", out: str | None, here: bool, same_code: bool, cores: int | None = None, is_timed: bool = False
+    spec: Spec, out: str | None, here: bool, same_code: bool, cores: int | None = None, is_timed: bool = False
 ) -> None:
     from qsweep.sweeps.driver.timing import duration
     from qsweep.sweeps.runner import prepare, user_setup
@@ -147,7 +147,7 @@ def resume_command(location: str, code_folder: Path | None = None) -> str:
     return f"qsweep resume {shlex.quote(location)}{code}"
 
 
-def conclude(outcome: "SweepExit", answers: bool = False) -> None:
+def conclude(outcome: SweepExit, answers: bool = False) -> None:
     """Print the table, and for a search that has a time limit, its answer.
 
     The exit code is 1 if a trial failed or time ran out before any finished, and 128 + the signal if one stopped it.

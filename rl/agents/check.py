@@ -30,7 +30,7 @@ class _Watched(dict):
         return super().__getitem__(name)
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else default  # noqa: SIM401
+        return self[name] if name in self else default
 
     def __iter__(self) -> Iterator[str]:
         self.read.update(self.keys())
@@ -40,7 +40,7 @@ class _Watched(dict):
         self.read.update(self.keys())
         return super().items()
 
-    def __deepcopy__(self, memo: Any) -> "_Watched":
+    def __deepcopy__(self, memo: Any) -> _Watched:
         return self
 
 

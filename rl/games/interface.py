@@ -26,7 +26,7 @@ class GameInfo(NamedTuple):
     """Sentences for the user, about what is not an error."""
 
     @classmethod
-    def of(cls, config: GameSettings, actions: int, state_size: int) -> "GameInfo":
+    def of(cls, config: GameSettings, actions: int, state_size: int) -> GameInfo:
         """Of a game that shows a vector or grey frames, and needs no translation."""
         if config.observation == "state":
             return cls(actions, (state_size,), np.dtype(np.float32), config.step_limit)

@@ -114,7 +114,7 @@ def _reaching(path: Sequence[str | int], write: Writer) -> Writer:
         try:
             for key in path:
                 observation = observation[key]
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             raise ValueError(f"there is no {part_name(path)}, which the observation_space declares") from None
         write(observation)
 

@@ -15,7 +15,7 @@ import inspect
 from collections.abc import Callable
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, ClassVar, NoReturn, Self, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ClassVar, NoReturn, Self, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 from llvmlite import ir
@@ -46,7 +46,6 @@ Doubles2 = Annotated[np.ndarray, types.float64[:, ::1]]
 Doubles3 = Annotated[np.ndarray, types.float64[:, :, ::1]]
 MaybeNone = Any  # as in typeshed. It lets compiled code, to which None is an empty array, use that array
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, NoneType: types.none}
 _WORD = ir.IntType(64)
 # Python owns every array, so compiled code allocates nothing and counts no references.
@@ -55,11 +54,11 @@ inner = njit(no_cpython_wrapper=True, **_LEAN)  # for a function that only compi
 inlined = njit(no_cpython_wrapper=True, forceinline=True, **_LEAN)  # and that is too short to be worth a call
 
 
-def compiled(method: Function) -> Function:
+def compiled[Function: Callable[..., Any]](method: Function) -> Function:
     return njit(cache=True, **_LEAN)(callback(method))
 
 
-def callback(method: Function) -> Function:
+def callback[Function: Callable[..., Any]](method: Function) -> Function:
     """Its arrays must be whole attributes, since a view made in compiled code is no Python object."""
     method.__dict__["shared"] = True
     return method
@@ -68,7 +67,7 @@ def callback(method: Function) -> Function:
 class Struct:
     """It is a row of 8-byte words: the address of its Python object, then those of a base class, then its own."""
 
-    _numba_type_: "_StructType"
+    _numba_type_: _StructType
     _places: ClassVar[dict[str, tuple[int, Any]]] = {}  # each attribute's word, and its type or signature
     _size = 1
 

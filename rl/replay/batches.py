@@ -84,6 +84,6 @@ class Batch(Struct):
         self.states, self.next_states, self.actions, self.returns = states, next_states, actions, returns
         self.masks, self.next_masks = masks, next_masks
 
-    def of(self, states: States, next_states: States) -> "Batch":
+    def of(self, states: States, next_states: States) -> Batch:
         """The same transitions, with their states in another form."""
         return Batch(states, next_states, self.actions, self.returns, self.masks, self.next_masks)

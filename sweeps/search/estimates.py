@@ -3,11 +3,9 @@
 import math
 import statistics
 from collections.abc import Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from qsweep.sweeps.search.state import TrialState
-
-T = TypeVar("T", bound=TrialState)
 
 _PRIOR_SEEDS = 3  # the weight of all trials' variance in one trial's, as if from that many seeds
 
@@ -26,7 +24,7 @@ class Estimate(NamedTuple):
         return self.mean + self.error
 
 
-def estimates(trials: Iterable[T]) -> dict[T, Estimate]:
+def estimates[T: TrialState](trials: Iterable[T]) -> dict[T, Estimate]:
     """Of each trial that has results. A few seeds say little of a variance, so each borrows from the others'."""
     results = {trial: scores for trial in trials if (scores := trial.results)}
     means = {trial: math.fsum(scores) / len(scores) for trial, scores in results.items()}

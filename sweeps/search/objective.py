@@ -18,7 +18,7 @@ class Logs(NamedTuple):
     evaluations: np.ndarray = NO_LOG  # position, mean return, episodes
     running: np.ndarray = NO_LOG  # position, and the return and length of the episode that was running there
 
-    def counted(self, until: float = math.inf) -> "Logs":
+    def counted(self, until: float = math.inf) -> Logs:
         """What counts at position `until`.
 
         An agent that has stopped losing ends no more episodes, and would be scored on its early failures. So an

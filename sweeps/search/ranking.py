@@ -3,18 +3,15 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from typing import TypeVar
 
 from qsweep.sweeps.search.estimates import estimates
 from qsweep.sweeps.search.state import Tier, TrialState, lowest_score
 from qsweep.sweeps.wording import counted
 
-T = TypeVar("T", bound=TrialState)
-
 _SPARE_CANDIDATES = 3  # a fault that every fresh seed meets must not send all trials through confirmation
 
 
-def rank(trials: Iterable[T]) -> list[T]:
+def rank[T: TrialState](trials: Iterable[T]) -> list[T]:
     """Best first. docs/analysis.md gives the order in words."""
     trials = list(trials)
     floor = lowest_score(run for trial in trials for run in trial.all_runs)
@@ -38,18 +35,18 @@ def can_win(trial: TrialState) -> bool:
     return trial.tier == Tier.FINISHED and not trial.lost_confirmation
 
 
-def winner(trials: Iterable[T]) -> T | None:
+def winner[T: TrialState](trials: Iterable[T]) -> T | None:
     """The first of the ranking, if it finished on all its seeds and lost no fresh one."""
     return next(filter(can_win, rank(trials)[:1]), None)
 
 
-def by_search(trials: Iterable[T]) -> list[T]:
+def by_search[T: TrialState](trials: Iterable[T]) -> list[T]:
     """The finished trials, best first by their tuning scores alone. In a race, they may be training more seeds."""
     merits = _merits(trials)
     return sorted(merits, key=lambda trial: (*merits[trial], -trial.order), reverse=True)
 
 
-def candidates(trials: Iterable[T], top: int) -> list[T]:
+def candidates[T: TrialState](trials: Iterable[T], top: int) -> list[T]:
     """Each variant's best `top` trials by their tuning scores, and a runner-up for each that loses a fresh seed."""
     chosen: list[T] = []
     tried, standing = Counter[str | None](), Counter[str | None]()
@@ -77,7 +74,7 @@ def race_remark(trials: Iterable[TrialState]) -> str | None:
     return "The race gave more seeds to the better rows, so rows rank by their mean less its standard error."
 
 
-def _merits(trials: Iterable[T]) -> dict[T, tuple[float, ...]]:
+def _merits[T: TrialState](trials: Iterable[T]) -> dict[T, tuple[float, ...]]:
     """What finished trials rank by. In a race, one lucky seed must not lead a mean over many."""
     trials = list(trials)
     raced = estimates(trial for trial in trials if trial.raced)

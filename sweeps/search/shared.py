@@ -106,7 +106,7 @@ class SharedRace:
                 elif any(run.tier for run in runs):
                     joint.search[seed] = _IMPOSSIBLE
                 else:
-                    score = statistics.fmean(map(_percentile, pools, runs))
+                    score = statistics.fmean(map(_percentile, pools, runs, strict=True))
                     joint.search[seed] = RunState.of("finished", score=score)
 
 

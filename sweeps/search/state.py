@@ -27,7 +27,7 @@ class Tier(IntEnum):
     LOST = 3
 
     @classmethod
-    def of(cls, status: str) -> "Tier":
+    def of(cls, status: str) -> Tier:
         if status == "finished":
             return cls.FINISHED
         return cls.LOST if status in LOST else cls.CUT if status in CUT else cls.UNFINISHED

@@ -249,17 +249,17 @@ class Spec(Section):
         untested = self.base.get("eval_every") == 0
         return "evaluation" if self.objective.settings or ("evaluation" in measures and not untested) else "second-half"
 
-    def with_recipe(self, recipe: str) -> "Spec":
+    def with_recipe(self, recipe: str) -> Spec:
         spec = load_spec(self._as_written, [f"recipe={recipe}"])
         spec._path = self._path
         return spec
 
-    def with_search(self, **changes: Any) -> "Spec":
+    def with_search(self, **changes: Any) -> Spec:
         spec = load_spec(self._as_written | {"search": self.search.model_dump(exclude_unset=True) | changes})
         spec._path = self._path
         return spec
 
-    def narrowed(self, variant: str | None) -> "Spec":
+    def narrowed(self, variant: str | None) -> Spec:
         """One variant, as a spec that has none."""
         own = self.variants.get(variant or "", {})
         base, replaced = self.base, {INSTEAD[name] for name in own if name in INSTEAD}

@@ -8,15 +8,13 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, cached_property
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 from urllib.parse import parse_qsl
 
 import pyarrow
 from pyarrow import fs
 
 from qsweep.sweeps.store.storage import Content, Storage, StorageError
-
-T = TypeVar("T")
 
 OUTAGE_SECONDS = 180.0
 """How long a server that has answered before is waited for."""
@@ -87,7 +85,7 @@ class Bucket(Storage):
         options["region"] = options["region"] or fs.resolve_s3_region(self._root.split("/")[0])
         return options
 
-    def _ask(self, request: Callable[[str], T], name: str, changes: bool = False) -> T:
+    def _ask[T](self, request: Callable[[str], T], name: str, changes: bool = False) -> T:
         """Try until the server has been failing for longer than our patience."""
         first_failure, pause = None, 0.05
         while True:

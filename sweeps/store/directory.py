@@ -137,7 +137,7 @@ class Directory:
             whole = format_1.has_its_score(
                 trial.runs[seed], measure, Logs(**{kind: logs.table(rows, kind, "updates")}), learns
             )
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             whole = False
         if not whole:
             trial.damage[seed] = log_damage(f"{kind}.csv")

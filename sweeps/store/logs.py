@@ -74,7 +74,7 @@ def is_whole(file: str, content: bytes, expected: Checksum) -> bool:
     try:
         rows = ([row[name] for name in COLUMNS[file]] for row in read_rows(content))
         return checksum(header(file) + lines(file, rows)) == expected
-    except (ValueError, KeyError, OverflowError):
+    except ValueError, KeyError, OverflowError:
         return False
 
 

@@ -110,7 +110,7 @@ def from_json(content: bytes | None) -> Any:
     """None if it is missing or damaged."""
     try:
         return json.loads(content) if content else None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

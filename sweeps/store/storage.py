@@ -64,7 +64,7 @@ class Storage(ABC):
     def find(self, name: str) -> bytes | None:
         try:
             return self.read(name)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
     def size(self, name: str) -> int | None:
@@ -130,7 +130,7 @@ class Folder(Storage):
     def names(self, folder: str = "") -> list[str]:
         try:
             return sorted(os.listdir(f"{self.location}/{folder}"))  # noqa: PTH208
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return []
 
     def sizes(self, folder: str = "") -> dict[str, int]:

@@ -1,5 +1,7 @@
 """The learner as an ordinary Tune trainable, for Tune's own schedulers, searchers and loggers."""
 
+from __future__ import annotations  # Ray reads the signatures, and some of their types are imported late
+
 import json
 import math
 import os
@@ -107,7 +109,7 @@ class Trainable(tune.Trainable):
             self._run = None
             run.close()
 
-    def _started(self, basis: Basis | None = None) -> "Learner":
+    def _started(self, basis: Basis | None = None) -> Learner:
         """Not in `setup`, since a checkpoint may bring the basis."""
         if self._run is None:
             reserved = getattr(self.trial_resources, "required_resources", {})  # none outside a Tuner

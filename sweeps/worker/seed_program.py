@@ -66,7 +66,7 @@ class Reporter:
                     return
             raise Stopped("the sweep has stopped this run")
 
-    def __deepcopy__(self, memo: object) -> "Reporter":
+    def __deepcopy__(self, memo: object) -> Reporter:
         return self
 
     def send(self, **message: Any) -> None:

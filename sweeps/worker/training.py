@@ -39,7 +39,7 @@ def limit_threads(threads: int) -> None:
 
 
 @cache
-def starter(threads: int) -> "Callable[[Config, Sequence[int], Basis | None], Trainer]":
+def starter(threads: int) -> Callable[[Config, Sequence[int], Basis | None], Trainer]:
     """Loads torch, which neither the driver nor the fit of a basis should wait for."""
     import torch
 
@@ -120,7 +120,7 @@ class Training:
             raise StorageError(f"{basis_file(self._job.basis)} cannot be read back from {self._options.location}")
         return True
 
-    def _start(self) -> "Trainer":
+    def _start(self) -> Trainer:
         job, start = self._job, starter(self._options.threads)
         self._cpu_start = time.process_time()
         self._due = time.monotonic() + self._options.checkpoint_seconds
@@ -143,14 +143,14 @@ class Training:
     def _cpu_seconds(self) -> float:
         return self._cpu_before + time.process_time() - self._cpu_start
 
-    def _save(self, run: "Trainer") -> None:
+    def _save(self, run: Trainer) -> None:
         started = time.monotonic()
         files = {seed: log.files for seed, log in self._logs.items()}
         self._checkpoints.save(run.position, run.save, files, self._cpu_seconds())
         self._saved, now = run.position, time.monotonic()
         self._due = now + max(self._options.checkpoint_seconds, (now - started) / _CHECKPOINT_SHARE)
 
-    def _advance(self, run: "Trainer") -> Report:
+    def _advance(self, run: Trainer) -> Report:
         job = self._job
         until = next((rung for rung in job.rungs if rung > run.position), job.config.budget)
         before, started = run.position, time.perf_counter()

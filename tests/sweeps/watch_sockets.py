@@ -63,7 +63,7 @@ def watch(listener, log):
                     print(CALLS[number], *named, file=log, flush=True)
             except PermissionError as error:
                 print(CALLS[number], error, file=log, flush=True)
-            except (OSError, struct.error):  # the caller has been killed
+            except OSError, struct.error:  # the caller has been killed
                 pass
             fcntl.ioctl(listener, SEND, struct.pack("QqiI", key, 0, 0, CONTINUE))
 

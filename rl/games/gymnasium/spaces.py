@@ -49,7 +49,7 @@ def flattens_text(env: Env) -> bool:
     """Whether gymnasium can flatten parts of the observation that are otherwise left out, such as Text."""
     try:
         return bool(_usable(env.observation_space)[1]) and env.observation_space.is_np_flattenable
-    except (AttributeError, NotImplementedError):
+    except AttributeError, NotImplementedError:
         return False
 
 
@@ -82,7 +82,7 @@ def describe_image(space: spaces.Space, example: Any) -> tuple[Description, list
         others, left_out = [], left_out + [part_name(part["path"]) for part in others]
     try:
         pixels = np.asarray(reduce(getitem, path, example))
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         pixels = np.zeros(1)  # the translation will say what is wrong with the example
     return {"parts": others, "image": image | _scaling(box, pixels, bool(others))}, left_out
 

@@ -48,4 +48,4 @@ def test_an_image_has_one_mean_and_deviation_for_each_channel():
 
 def test_rewards_are_scaled_by_their_mean_size_unless_the_largest_dwarfs_it():
     sizes, largest = np.array([[0.0, 0], [30, 10], [2, 1e6]]), np.array([0.0, 10, 1])
-    assert list(map(reward_scale, *sizes.T, largest)) == pytest.approx([1, 3, 0.01])
+    assert list(map(reward_scale, *sizes.T, largest, strict=True)) == pytest.approx([1, 3, 0.01])
