@@ -1,9 +1,11 @@
+import os
 from pathlib import Path
 
 import pytest
 import torch
 
 torch.set_num_threads(1)  # as on a worker. Beside another busy process, its threads would spin and wait for each other
+os.environ.pop("COLUMNS", None)  # readline exports it, and commands would fit their tables to it
 
 ON_RAY = [Path(__file__).parent / name for name in ("sweeps", "cluster")]
 
