@@ -109,9 +109,15 @@ def load_part(typing: Any, pointer: Any, count: Any, lanes: Any) -> Any:
 
 @intrinsic
 def store_part(typing: Any, pointer: Any, count: Any, vector: Any) -> Any:
+    """Up to `count` floats. It is much quicker if that is all of them."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         target = builder.bitcast(values[0], values[2].type.as_pointer())
-        _masked(builder, "store", vector.width, values[1], ir.VoidType(), [values[2], target], [])
+        with builder.if_else(builder.icmp_signed(">=", values[1], values[1].type(vector.width))) as (whole, part):
+            with whole:
+                builder.store(values[2], target, align=4)
+            with part:
+                _masked(builder, "store", vector.width, values[1], ir.VoidType(), [values[2], target], [])
         return context.get_dummy_value()
 
     return types.none(pointer, types.intp, vector), emit

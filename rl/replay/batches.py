@@ -55,7 +55,7 @@ class States(Struct):
             if self.floats.size and size <= 4 * len(SHORT_ROW):  # a call of memcpy would take longer than the copy
                 for i in range(count):
                     row = load_part(at(held, chosen[i] * size), size // 4, SHORT_ROW)
-                    store_part(at(target, i * size), size // 4, row)
+                    store_part(at(target, i * size), (count - i) * size // 4, row)  # later rows overwrite the excess
                 continue
             for i in range(count):
                 ahead = at(held, chosen[min(i + _AHEAD, count - 1)] * size)

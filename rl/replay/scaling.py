@@ -81,13 +81,15 @@ def _scale_vectors(rows: np.ndarray, slots: np.ndarray, terms: np.ndarray, clip:
     count, (seeds, length, size) = slots.shape[1] * slots.shape[2], rows.shape
     for seed in range(seeds):
         chosen, own = at(slots, seed * count), at(terms[seed], 0)
-        for j in range(0, size, len(SHORT_ROW)):
+        # What is stored past the end of a row is overwritten, since the start of the next row comes later.
+        for j in range((size - 1) // len(SHORT_ROW) * len(SHORT_ROW), -1, -len(SHORT_ROW)):
             source, target, left = at(rows, seed * length * size + j), at(out[seed], j), size - j
             shift, factor = load_part(at(own, j), left, SHORT_ROW), load_part(at(own, size + j), left, SHORT_ROW)
             for i in range(count):
                 x = (load_part(at(source, chosen[i] * size), left, SHORT_ROW) - shift) * factor
                 x = where_above(x, clip, clip, x)
-                store_part(at(target, i * size), left, where_above(splat(-clip, SHORT_ROW), x, -clip, x))
+                x = where_above(splat(-clip, SHORT_ROW), x, -clip, x)
+                store_part(at(target, i * size), (count - i) * size - j, x)
 
 
 class ObservationScaler(Struct):

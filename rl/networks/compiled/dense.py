@@ -301,8 +301,8 @@ def _forward(
 @inner
 def _activation_gradient(g: np.ndarray, kept: np.ndarray, y: int, width: int, leak: np.float32) -> None:
     for row in range(y, y + width):
-        slope = load(g, row, 0, _PANEL)
-        store(g, row, 0, where_above(load(kept, row, 0, _PANEL), 0, slope, slope * leak))
+        # A choice between the old value and a new one would compile to a masked store, which is slow with AMD's AVX2.
+        store(g, row, 0, load(g, row, 0, _PANEL) * where_above(load(kept, row, 0, _PANEL), 0, 1, leak))
 
 
 @inner

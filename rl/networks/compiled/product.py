@@ -167,17 +167,31 @@ def tile(
     return types.UniTuple(n, 2)(a, down, along, b, b_down, out, out_down, n, n, n, types.boolean, height, width), emit
 
 
+def _turned(vectors: _Vectors, rows: list[Any], unit: int) -> list[Any]:
+    """Transpose each square that the `rows` hold side by side, whose elements are `unit` floats.
+
+    Interleaving the rows of the upper half with those of the lower, log2(rows) times, does that.
+    """
+    side, half = len(rows), len(rows) // 2
+    places = [(i - i % (side * unit) + i % unit, i // unit % side) for i in range(BLOCK)]
+    halves = [[first + (start + k // 2) * unit + k % 2 * BLOCK for first, k in places] for start in (0, half)]
+    for _ in range(half.bit_length()):
+        rows = [vectors.shuffle(rows[i], rows[half + i], lanes) for i in range(half) for lanes in halves]
+    return rows
+
+
 @intrinsic
 def _turn_block(typing: Any, source: Any, down: Any, rows: Any, columns: Any, out: Any, out_down: Any) -> Any:
-    """Interleaving the rows of the upper half with those of the lower, log2(BLOCK) times, transposes a block."""
+    """A shuffle is quick if it stays within groups of four floats, or moves them whole. So it takes those two steps."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         source, down, rows, columns, out, out_down = values
-        vectors, half = _Vectors(builder, BLOCK, columns), BLOCK // 2
+        vectors = _Vectors(builder, BLOCK, columns)
         block = [vectors.load_part(vectors.row(source, row, down)) for row in _row_numbers(builder, BLOCK, rows)]
-        halves = [[start + i // 2 + i % 2 * BLOCK for i in range(BLOCK)] for start in (0, half)]
-        for _ in range(half.bit_length()):
-            block = [vectors.shuffle(block[i], block[half + i], lanes) for i in range(half) for lanes in halves]
+        for first in range(0, BLOCK, 4):
+            block[first : first + 4] = _turned(vectors, block[first : first + 4], 1)
+        for first in range(4):
+            block[first::4] = _turned(vectors, block[first::4], 4)
         for row, vector in enumerate(block):
             builder.store(vector, vectors.row(out, down.type(row), out_down), align=4)
         return context.get_dummy_value()

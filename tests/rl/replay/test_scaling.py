@@ -33,6 +33,12 @@ def test_numbers_are_standardised_but_flags_are_not():
     assert scaled(scaler, rows * 1e6)[0, 0] == CLIP
 
 
+@pytest.mark.parametrize("size", [1, 3, 8, 9, 15, 16, 17])
+def test_rows_of_any_length_leave_their_neighbours_alone(size):
+    rows = np.random.default_rng(0).normal(3, 2, (21, size)).astype(np.float32)
+    np.testing.assert_allclose(scaled(fitted(rows, size), rows), (rows - rows.mean(0)) / rows.std(0), atol=1e-4)
+
+
 @pytest.mark.parametrize(("states", "factor"), [(16, 4), (400, CLIP)])
 def test_a_one_hot_code_gets_a_mean_square_of_one(states, factor):
     rows = np.eye(states, dtype=np.float32)
