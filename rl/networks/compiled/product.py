@@ -111,6 +111,14 @@ def _offset(builder: Any, count: Any, step: Any) -> Any:
     return builder.mul(count, step)
 
 
+def _forbid_unrolling(branch: Any) -> None:
+    """Of the loop that `branch` repeats. Unrolled, a tile's loop needs more than 16 registers."""
+    module = branch.module
+    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+    loop.operands = loop, module.add_metadata(["llvm.loop.unroll.disable"])
+    branch.set_metadata("llvm.loop", loop)
+
+
 def _row_numbers(builder: Any, count: int, rows: Any) -> list[Any]:
     """0 to `count` - 1. Where there are fewer `rows`, the last one repeats."""
     last = builder.sub(rows, rows.type(1))
@@ -153,6 +161,9 @@ def tile(
             for total, source in zip(sums, sources, strict=True):
                 left = vectors.splat(builder.load(builder.gep(source, [step])))
                 builder.store(vectors.multiply_add(left, right, builder.load(total)), total)
+            last_block = builder.block
+        if not _AVX512:
+            _forbid_unrolling(last_block.terminator)
         with builder.if_else(vectors.whole) as (whole, part):
             with whole:
                 for total, target in zip(sums, targets, strict=True):
