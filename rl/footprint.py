@@ -7,7 +7,7 @@ from qsweep.rl.games.catalog import describe
 from qsweep.rl.networks.architecture import Architecture
 from qsweep.rl.replay.formats import row_format, stored_dtype, stored_shape
 
-_PROCESS = 450 << 20  # Python with torch, numba and Ray
+_PROCESS = 550 << 20  # Python with torch's CUDA build, numba and Ray
 _TRAINER_SEED = 200 << 20  # a guess at what a user's own function adds to the libraries that its seeds share
 _BOOKKEEPING = 20  # bytes for each slot of replay; its sum tree takes up to 32 more
 _MOST_COMPONENTS = 2000  # assumed, where only the fit can tell; the paper's games keep at most 400 of 1,000 states
