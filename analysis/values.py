@@ -103,11 +103,10 @@ def is_called(settings: Mapping[str, Any], wanted: Any) -> bool:
             return True
         if not isinstance(wanted, str):
             return False
-        parts = [part.partition("=") for part in comma_parts(wanted)]
+        words = comma_parts(wanted)
+        parts = [word.partition("=") for word in words]
         if not parts or not all(sign for _, sign, _ in parts):
-            return len(parts) == len(settings) > 1 and all(
-                map(matches, settings.values(), comma_parts(wanted), strict=True)
-            )
+            return len(parts) == len(settings) > 1 and all(map(matches, settings.values(), words, strict=True))
         wanted = {name.strip(): word for name, _, word in parts}
     return all(
         matches(settings[known_name(name, settings, "a setting that tells the rows apart")], word)

@@ -13,7 +13,7 @@ from qsweep.cluster.addresses import JOBS_PORT, LOOPBACK, PORT
 from qsweep.cluster.auth import token_source
 from qsweep.cluster.node.process import Node
 from qsweep.commands.sweep import SameCode
-from qsweep.sweeps.wording import printable
+from qsweep.sweeps.wording import aligned, printable
 
 if TYPE_CHECKING:
     from qsweep.cluster.submit.bundle import Bundle
@@ -52,13 +52,6 @@ NodeMemory = Annotated[
 
 def _say(text: str) -> None:
     print(text, file=sys.stderr)
-
-
-def _table(rows: list[list[str]]) -> None:
-    rows = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
 
 
 def _stay(node: Node) -> None:
@@ -156,7 +149,7 @@ def status(address: Address = None) -> None:
         ]
         rows.append([node.hostname, node.address, "head" if node.is_head else "worker", *shares])
     print(f"cluster {head}")
-    _table(rows)
+    print(aligned(rows))
 
 
 def _client(address: str | None) -> JobsClient:
@@ -228,7 +221,7 @@ def list_jobs(address: Address = None) -> None:
     """List the cluster's sweeps."""
     jobs = _client(address).all()
     rows = [[job.id, job.status, f"{datetime.fromtimestamp(job.started):%Y-%m-%d %H:%M}", job.out] for job in jobs]
-    _table([["job", "status", "started", "out"], *rows])
+    print(aligned([["job", "status", "started", "out"], *rows]))
 
 
 @app.command()

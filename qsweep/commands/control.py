@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from qsweep.commands.sweep import Address, Code, Directory, SameCode, conclude, resume_command
-from qsweep.sweeps.wording import printable
+from qsweep.sweeps.wording import aligned, printable
 
 app = typer.Typer()
 
@@ -19,10 +19,7 @@ def list_sweeps(
     """List the sweeps in a folder, with the state and the best score of each."""
     from qsweep.sweeps import status
 
-    rows = [list(map(printable, row)) for row in status.list_sweeps(folder)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
+    print(aligned(status.list_sweeps(folder)))
 
 
 @app.command()
