@@ -172,7 +172,7 @@ def _run(sweep: Prepared, engine: Engine, quiet: bool) -> SweepExit:
                                 partial(_tick, queue, requests, progress),
                             )
                         finally:
-                            queue.suspend()
+                            queue.jobs.suspend()
                             queue.record_clock()
                 recorder.close()
         finally:
@@ -183,7 +183,7 @@ def _run(sweep: Prepared, engine: Engine, quiet: bool) -> SweepExit:
             raise queue.error
         chosen.write_manifest(queue.planned)  # TPE may have run out of points
     signals += [signal.SIGINT] * requests.stopped
-    failed = len({trial.id for trial, _ in queue.failures})
+    failed = len({trial.id for trial, _ in queue.jobs.failures})
     return SweepExit(storage.location, failed, signals[0] if signals and not queue.finished else 0, spec.code_folder)
 
 

@@ -1,65 +1,45 @@
-"""The driver's jobs: which is next, whether one goes on, and what is recorded of it. It knows nothing of Ray.
+"""The driver's jobs: which is next, whether one goes on, and when a search ends. It knows nothing of Ray.
 
 All of its state is read from the directory when it starts, so to resume a sweep is to make a new queue.
 """
 
 import itertools
 import math
-from collections import Counter, deque
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field, replace
+from collections import deque
+from collections.abc import Collection
 
 from qsweep.sweeps.driver import history
 from qsweep.sweeps.driver.clock import Clock
 from qsweep.sweeps.driver.division import basis_id, divide
 from qsweep.sweeps.driver.env_search import EnvSearch
+from qsweep.sweeps.driver.open_jobs import OpenJobs
 from qsweep.sweeps.driver.provenance import Code
 from qsweep.sweeps.driver.winners import Winners
 from qsweep.sweeps.search import ranking
 from qsweep.sweeps.search.samplers import samplers
-from qsweep.sweeps.search.state import FINAL, Phase, Status, phase_of
+from qsweep.sweeps.search.state import Phase, phase_of
 from qsweep.sweeps.search.trial import Trial
 from qsweep.sweeps.spec.labels import board_folder
 from qsweep.sweeps.spec.schema import Spec
 from qsweep.sweeps.spec.space import untuned_point
 from qsweep.sweeps.store.directory import CLOCK, WINNERS, Directory, trial_folder
-from qsweep.sweeps.store.recorder import Attempt, Recorder
-from qsweep.sweeps.store.records import ClockRecord, RunRecord, TrialRecord, pending_run, run_state, rungs_json, to_json
+from qsweep.sweeps.store.recorder import Recorder
+from qsweep.sweeps.store.records import ClockRecord, TrialRecord, pending_run, rungs_json, to_json
 from qsweep.sweeps.store.storage import StorageError
 from qsweep.sweeps.worker.job import Decision, Job, Report
 
 DEATHS = 5
 """A job has failed when this many of its workers have died with no new checkpoint in between."""
 _CONFIRM_JOBS = 5  # for each finalist under a time limit, so that the limit can cost it only a part of its seeds
-_DISMISSAL_SECONDS = 10.0  # that a dismissed job has to report, before its worker is ended
 _PHASES: tuple[Phase, ...] = ("search", "confirm")
-
-
-@dataclass
-class JobState:
-    """Of a job that is ready or running."""
-
-    position: int = 0
-    checkpointed: int = 0
-    deaths: int = 0
-    first: tuple[int, float] | None = None  # the position and the CPU seconds of this attempt's first report
-    runs: dict[int, RunRecord] = field(default_factory=dict)
 
 
 class JobQueue:
     def __init__(self, spec: Spec, code: Code, directory: Directory, recorder: Recorder, clock: Clock) -> None:
         self.spec, self.code, self.clock, self._recorder = spec, code, clock, recorder
-        self.dismissed: dict[Job, tuple[Decision, float]] = {}  # what each is told at its next report, and by when
-        self._cores = self._started_jobs = 0
-        self.open: dict[Job, JobState] = {}
-        self.running: dict[Job, Attempt] = {}
-        self.failures: list[tuple[Trial, str]] = []
-        self.work_done = self.work_saved = 0.0  # under this driver: by jobs that ended, and found in checkpoints
+        self._cores = 0
         self.stopping = False
         self._halt: BaseException | None = None
-        self._open_jobs: Counter[str] = Counter()  # by trial
-        self._bases = {name.removesuffix(".npz") for name in directory.storage.names("bases")}
-        self._fitting: dict[str, Job] = {}
         self._winners = Winners(spec, directory, recorder)
 
         stored = directory.verified_trials(spec.objective.measure, damaged := list[str]())
@@ -78,7 +58,8 @@ class JobQueue:
             env: EnvSearch(rules, reduction, own, known[env], self._untuned(env))
             for env, own in samplers(spec, known, lambda: clock.is_late).items()
         }
-        self._ready: dict[str, deque[Job]] = {env: deque() for env in spec.envs}
+        bases = {name.removesuffix(".npz") for name in directory.storage.names("bases")}
+        self.jobs = OpenJobs(self.trials, bases, recorder, clock)
         self._turns = deque(spec.envs)
 
     def _retried(self, stored: list[TrialRecord]) -> dict[str, Collection[Phase]]:
@@ -126,7 +107,7 @@ class JobQueue:
 
     def stop_trial(self, trial_id: str) -> None:
         if (trial := self.trials.get(trial_id)) and not trial.is_halted:
-            jobs = self._dismiss(job for job in self.open if job.trial == trial_id)
+            jobs = self.jobs.dismiss(job for job in self.jobs.states if job.trial == trial_id)
             self.searches[trial.env].halt(trial)
             self._end_dismissed(jobs)
             history.clear_checkpoints(trial, self._recorder)
@@ -151,7 +132,7 @@ class JobQueue:
         if not closing:
             return False
         clock.ended = clock.ended or "time"
-        jobs = self._dismiss(job for job in self.open if (job.config.env, phase_of(job.seeds[0])) in closing)
+        jobs = self.jobs.dismiss(job for job in self.jobs.states if (job.config.env, phase_of(job.seeds[0])) in closing)
         for env, phase in sorted(closing):
             self.searches[env].close(phase)
         self.record_clock()  # before any winner is named
@@ -160,33 +141,10 @@ class JobQueue:
             self._conclude(env)
         return True
 
-    def _dismiss(self, jobs: Iterable[Job]) -> list[Job]:
-        """Take jobs off the books at once, since a worker may be long in reporting."""
-        for job in (jobs := list(jobs)):
-            if job in self.running:
-                self._leave(job, Report(), "pending")
-                self.dismissed[job] = Decision.STOP, self.clock.patience(_DISMISSAL_SECONDS)
-            else:
-                self._ready[job.config.env].remove(job)
-        return jobs
-
     def _end_dismissed(self, jobs: list[Job]) -> None:
         """A job whose seeds would go on in a longer search keeps its place in a checkpoint."""
         for job in jobs:
-            keeps = not set(job.seeds).isdisjoint(self.trials[job.trial].unfinished("search"))
-            if keeps and job in self.dismissed:
-                self.dismissed[job] = Decision.SAVE_AND_STOP, self.dismissed[job][1]
-            self._end(job, keep_checkpoints=keeps)
-
-    @property
-    def busy(self) -> int:
-        """Jobs that hold a worker."""
-        return len(self.running) + len(self.dismissed)
-
-    @property
-    def overdue(self) -> list[Job]:
-        """Dismissed jobs whose workers are no longer waited for."""
-        return [job for job, (_, due) in self.dismissed.items() if self.clock.used > due]
+            self._end(job, keep_checkpoints=not set(job.seeds).isdisjoint(self.trials[job.trial].unfinished("search")))
 
     @property
     def planned(self) -> int:
@@ -216,23 +174,15 @@ class JobQueue:
         if self.stopping or self.error:
             return None
         for _ in range(len(self._turns)):
-            ready = self._ready[env := self._turns[0]]
+            ready = self.jobs.ready[env := self._turns[0]]
             self._turns.rotate(-1)
             if not ready:
                 ready += self._new_jobs(self.searches[env], cores)
-            if ready and self._has_basis(job := ready[0]):
-                stale = job.open_seeds if job.resumed else []
-                self.running[ready.popleft()] = Attempt(job.trial, self.trials[job.trial].board, stale)
-                self._started_jobs += 1
-                self.clock.start(job, is_new=not job.resumed and self._started_jobs > cores)
+            if job := self.jobs.start(env, cores):
                 return job
         for env in self.searches:
             self._conclude(env)  # a sampler may just have run out of new points
-        return self.next_job(cores) if not self.running and not self.finished else None
-
-    def _has_basis(self, job: Job) -> bool:
-        """The first job that needs a basis fits it, and the others wait here."""
-        return job.basis is None or job.basis in self._bases or self._fitting.setdefault(job.basis, job) is job
+        return self.next_job(cores) if not self.jobs.running and not self.finished else None
 
     def _new_jobs(self, search: EnvSearch, cores: int) -> list[Job]:
         jobs = self._next_trials_jobs(search, cores)
@@ -249,11 +199,10 @@ class JobQueue:
         trial, phase = taken
         if trial.id not in self.trials:
             self._enter(trial)
-        share = math.ceil((cores - len(self.open)) / max(1, unstarted))
+        share = math.ceil((cores - len(self.jobs.states)) / max(1, unstarted))
         share = max(share, _CONFIRM_JOBS) if self.spec.time and phase == "confirm" else share
         jobs = divide(self.spec, trial, phase, share, self.code.files(trial.settings))
-        self.open |= {job: JobState() for job in jobs}
-        self._open_jobs[trial.id] += len(jobs)
+        self.jobs.add(jobs)
         if phase == "search":
             self._record_pending(trial, phase)
         return jobs
@@ -276,110 +225,50 @@ class JobQueue:
 
     def accept(self, job: Job, report: Report) -> Decision:
         """Record a report, and tell its worker what to do."""
-        if job in self.dismissed:
-            return self.dismissed.pop(job)[0]
-        trial, state = self.trials[job.trial], self.open[job]
-        if job.basis and self._fitting.pop(job.basis, None) and not report.error:
-            self._bases.add(job.basis)
+        jobs, trial = self.jobs, self.trials[job.trial]
+        if job in jobs.dismissed:
+            return jobs.dismissed.pop(job)[0]
+        jobs.release_basis(job, is_fitted=not report.error)
         if report.storage_error:
             self.halt(StorageError(report.storage_error))
-            self._leave(job, report, "pending")
+            jobs.leave(job, report, "pending")
             return Decision.STOP
         if report.error:
             self._fail(job, report)
             return Decision.STOP
-        if report.checkpointed > state.checkpointed:
-            if not state.position:
-                self.work_saved += self._work(job, report.checkpointed)
-            state.checkpointed, state.deaths = report.checkpointed, 0
-        if errors := _errors(report.runs).keys() - _errors(state.runs).keys():  # a trainer's seeds fail one by one
-            self.failures.append((trial, _errors(report.runs)[min(errors)]))
-        state.position, state.runs = report.position, report.runs or state.runs
-        self._measure(job, report)
+        jobs.hear(job, report)
         known_rungs, search = len(trial.rungs), self.searches[job.config.env]
         judged = job.judged and not report.done
         cut = judged and (report.diverged or not search.judge(trial, report.position, report.rung_scores))
         rungs = rungs_json(trial.rungs, job.config.unit) if len(trial.rungs) > known_rungs else None
         if cut or report.done:
-            self._leave(job, report, "pruned", rungs)
+            jobs.leave(job, report, "pruned", rungs)
             self._end(job)
             return Decision.STOP
         if self.stopping or self.error:
-            self._leave(job, report, "pending", rungs)
+            jobs.leave(job, report, "pending", rungs)
             return Decision.SAVE_AND_STOP
-        self._record(job, report, _as_stored(report.runs), rungs, last=False)
+        jobs.record(job, report, rungs)
         return Decision.GO_ON
 
-    def _measure(self, job: Job, report: Report) -> None:
-        """What a run costs, and how much of a core the job gets."""
-        state, cpu = self.open[job], sum(run["cpu_seconds"] for run in report.runs.values())
-        self.clock.hear(job, cpu)
-        if not report.runs:
-            return
-        first_position, first_cpu = state.first = state.first or (report.position, cpu)
-        if report.done:
-            if report.position > first_position:  # the first step may have gone on loading the learner's code
-                cpu = min(cpu, (cpu - first_cpu) * report.position / (report.position - first_position))
-            self.trials[job.trial].cpu_seconds = cpu / len(report.runs)
-
     def lose(self, job: Job, cause: str) -> None:
-        """The job's worker has died. It runs again from its checkpoint."""
-        if self.dismissed.pop(job, None):
+        """The job's worker has died."""
+        if self.jobs.dismissed.pop(job, None):
             return
-        state = self.open[job]
+        state = self.jobs.states[job]
         state.deaths += 1
         if state.deaths >= DEATHS and not self.stopping:
             self._fail(job, Report(error=f"its worker died {DEATHS} times. The last time: {cause}"))
-            return
-        self._leave(job, Report(), "pending")
-        ended = job.ended | {seed for seed, run in state.runs.items() if run["status"] in (*FINAL, "failed")}
-        self.open[again := replace(job, resumed=True, ended=ended if job.config.trainer else job.ended)] = state
-        del self.open[job]
-        self._ready[job.config.env].appendleft(again)
-
-    def suspend(self) -> None:
-        """Record the jobs that were cut short without a last report."""
-        for job in list(self.running):
-            self._leave(job, Report(), "pending")
+        else:
+            self.jobs.retry(job)
 
     def _fail(self, job: Job, report: Report) -> None:
-        self.failures.append((self.trials[job.trial], str(report.error)))
-        state = self.open[job]
-        state.runs = {seed: pending_run(seed) for seed in job.open_seeds} | state.runs
-        self._leave(job, report, "failed")
+        self.jobs.fail(job, report)
         self._end(job, keep_checkpoints=True)
 
-    def _leave(self, job: Job, report: Report, status: Status, rungs: bytes | None = None) -> None:
-        """End an attempt. Its runs that have not ended by themselves get `status`."""
-        if job.basis and self._fitting.get(job.basis) is job:
-            del self._fitting[job.basis]
-        runs = dict(self.open[job].runs)
-        for seed, run in runs.items():
-            if run["status"] not in (*FINAL, "failed"):
-                runs[seed] = {**run, "status": status, "error": report.error}
-                if report.traceback:
-                    runs[seed]["traceback"] = report.traceback
-        self._record(job, report, _as_stored(runs), rungs, last=True)
-        del self.running[job]
-        self.open[job].first = None
-        self.clock.forget(job)
-
-    def _record(self, job: Job, report: Report, runs: dict[int, RunRecord], rungs: bytes | None, last: bool) -> None:
-        self.trials[job.trial].update({seed: run_state(run, job.config.unit) for seed, run in runs.items()})
-        self._recorder.take(self.running[job], report.logs, runs, rungs, last)
-
     def _end(self, job: Job, keep_checkpoints: bool = False) -> None:
-        trial, state = self.trials[job.trial], self.open.pop(job)
-        self.work_done += self._work(job, job.config.budget)
-        self._open_jobs[trial.id] -= 1
-        if job.resumed or state.checkpointed:
-            trial.checkpoints = trial.checkpoints or []
-            if not keep_checkpoints:
-                self._recorder.delete_folder(trial.id, job.checkpoints)
-        if not self._open_jobs[trial.id]:
-            del self._open_jobs[trial.id]
-            history.clear_checkpoints(trial, self._recorder)
-            self.searches[job.config.env].end(trial)
+        if self.jobs.end(job, keep_checkpoints):
+            self.searches[job.config.env].end(self.trials[job.trial])
             self._conclude(job.config.env)
 
     def _conclude(self, env: str) -> bool:
@@ -389,26 +278,7 @@ class JobQueue:
             self._winners.record(env, self.searches[env])
         return concluded
 
-    def _work(self, job: Job, position: int) -> float:
-        return self.trials[job.trial].work * len(job.seeds) * position / job.config.budget
-
     def work(self) -> tuple[float, float]:
-        """The work done under this driver, counting a pruned trial as whole, and an estimate of what is left."""
-        done = sum(
-            (self._work(job, state.position) for job, state in self.open.items()), self.work_done - self.work_saved
-        )
-        left = sum(self._work(job, job.config.budget - state.position) for job, state in self.open.items())
+        """The work done under this driver, and an estimate of what is left."""
+        done, left = self.jobs.work()
         return done, left + sum(search.work for search in self.searches.values())
-
-
-def _errors(runs: dict[int, RunRecord]) -> dict[int, str]:
-    return {seed: str(run["error"]) for seed, run in runs.items() if run["status"] == "failed"}
-
-
-def _as_stored(runs: dict[int, RunRecord]) -> dict[int, RunRecord]:
-    """Only a run that has ended keeps the checksums of its logs, since any other's logs will grow."""
-    runs = {seed: run.copy() for seed, run in runs.items()}
-    for run in runs.values():
-        if run["status"] not in FINAL:
-            run.pop("logs", None)
-    return runs

@@ -64,12 +64,12 @@ class Progress:
     def show(self) -> None:
         """Redraw, if it is time to."""
         queue = self._queue
-        for trial, error in queue.failures[self._failures : _FAILURES_SHOWN]:
+        for trial, error in queue.jobs.failures[self._failures : _FAILURES_SHOWN]:
             self.note(
                 f"trial {trial.id} failed ({trial.env}, {label(queue.spec, trial.settings, trial.variant)}): {error}"
             )
-        self._failures = len(queue.failures)
-        if not self._first and (queue.work_done or any(state.position for state in queue.open.values())):
+        self._failures = len(queue.jobs.failures)
+        if not self._first and queue.jobs.has_trained:
             self._first = time.monotonic(), queue.work()[0]
             self._due = min(self._due, time.monotonic() + _TIMING_SECONDS + 0.5)  # say soon how long it will take
         if time.monotonic() < self._due:
@@ -97,15 +97,15 @@ class Progress:
             share = min(0.99, by_clock if is_open else max(share, by_clock))
         trials = counted(queue.settled, "trial") if is_open else f"{queue.settled:,}/{queue.planned:,} trials"
         parts = [f"{math.floor(100 * share)}%", trials]
-        if queue.failures:
-            parts.append(f"{len(queue.failures):,} failed")
-        if stuck := sorted({run.trial for run in self._stuck} & {job.trial for job in queue.running}):
+        if queue.jobs.failures:
+            parts.append(f"{len(queue.jobs.failures):,} failed")
+        if stuck := sorted({run.trial for run in self._stuck} & {job.trial for job in queue.jobs.running}):
             parts.append(f"stuck: {printable(stuck[0])}" + f" and {len(stuck) - 1:,} more" * (len(stuck) > 1))
         parts.append(clock(queue.clock.used if queue.spec.time else now - self._started))
         if queue.finished:
             return share, ", ".join(parts)
         if queue.stopping or queue.error:
-            parts.append("stopping" if queue.running else "stopped")
+            parts.append("stopping" if queue.jobs.running else "stopped")
         elif not self._first:
             parts.append("starting")
         elif is_open and limit < math.inf:
@@ -121,7 +121,7 @@ class Progress:
         """Each environment's leader, or until a trial has finished, its best so far."""
         queue, rows = self._queue, []
         for env, search in queue.searches.items():
-            running = [queue.trials[job.trial] for job in queue.running if job.config.env == env]
+            running = [queue.trials[job.trial] for job in queue.jobs.running if job.config.env == env]
             for best in [search.leader] if search.leader else ranking.rank(running)[:1]:
                 remark = ", confirmed" if best.is_confirmed else "" if search.leader else ", so far"
                 scores = best.scores_of("confirm") if best.is_confirmed else best.results or best.scores_of("search")

@@ -63,10 +63,10 @@ class QueueSearcher(_Unsaved, Searcher):
         queue, capacity = self._queue, self._capacity
         # A job is chosen only when it can start, so that TPE knows as much as it can.
         with _halting(queue):
-            job = queue.next_job(capacity.slots) if queue.busy < capacity.limit else None
+            job = queue.next_job(capacity.slots) if queue.jobs.busy < capacity.limit else None
             resources = capacity.reserve(job) if job else None
         if job is None:
-            return None if queue.busy else Searcher.FINISHED
+            return None if queue.jobs.busy else Searcher.FINISHED
         self.jobs[trial_id] = job
         # On a large cluster, workers report less often and the driver keeps up.
         options = replace(
@@ -119,7 +119,7 @@ class QueueScheduler(_Unsaved, FIFOScheduler):
 
     def end_overdue(self) -> None:
         """Free the cores of dismissed jobs that do not report, such as one whose game hangs."""
-        overdue = self._queue.overdue
+        overdue = self._queue.jobs.overdue
         for trial in self._controller.get_trials() if overdue else ():
             if self._jobs.get(trial.trial_id) in overdue and (actor := trial_actor(trial)):
                 ray.kill(actor)
@@ -184,11 +184,11 @@ class _Stopper(_Unsaved, tune.Stopper):
             self._tick()
         self._scheduler.end_overdue()
         if not (queue.stopping or queue.error):
-            return queue.finished and bool(queue.dismissed) and len(queue.overdue) == len(queue.dismissed)
+            return queue.finished and 0 < len(queue.jobs.overdue) == len(queue.jobs.dismissed)
         self._deadline = min(self._deadline, time.monotonic() + _DRAIN_SECONDS)
         if late := time.monotonic() > self._deadline:
             self._scheduler.save_running()
-        return late or not any(queue.open[job].runs for job in queue.running)
+        return late or not any(queue.jobs.states[job].runs for job in queue.jobs.running)
 
 
 def run_on_tune(
@@ -242,7 +242,7 @@ def run_on_tune(
                 crashes = 1 if scheduler.reports else crashes + 1
                 if crashes >= _CRASHES or isinstance(error, tune.TuneError):
                     raise
-                for job in [*queue.running, *queue.dismissed]:
+                for job in [*queue.jobs.running, *queue.jobs.dismissed]:
                     queue.lose(job, " ".join(str(error).split())[:400])
 
 

@@ -93,7 +93,7 @@ class Driver:
                 positions.append(report.position)
                 going, steps = self.queue.accept(job, report) == Decision.GO_ON, steps - 1
                 self.queue.tick()
-                if job in self.queue.dismissed:  # its worker hears at once
+                if job in self.queue.jobs.dismissed:  # its worker hears at once
                     going = False
                     if self.queue.accept(job, Report()) == Decision.SAVE_AND_STOP:
                         training.save()

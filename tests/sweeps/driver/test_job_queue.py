@@ -76,7 +76,7 @@ def test_checkpoints_come_by_elapsed_time_and_go_when_the_trial_ends(tiny, tmp_p
     monkeypatch.setenv("QSWEEP_CHECKPOINT_SECONDS", "1000")
     run_in_process(tiny(), tmp_path / "seldom", quiet=True)
     assert not saved
-    monkeypatch.setenv("QSWEEP_CHECKPOINT_SECONDS", "0.001")
+    monkeypatch.setenv("QSWEEP_CHECKPOINT_SECONDS", "1e-6")  # so small a run can end within a millisecond
     run_in_process(tiny(), tmp_path / "often", quiet=True)
     assert saved and not list(tmp_path.rglob("checkpoints")) and len(list(tmp_path.rglob("policy.pt"))) == 4
 
