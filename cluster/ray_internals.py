@@ -46,13 +46,6 @@ def load_ray() -> None:
     AuthenticationTokenLoader.instance().reset_cache()
 
 
-def container_cpus() -> int:
-    """The machine's cores, or fewer under a container's quota."""
-    from ray._private.utils import get_num_cpus
-
-    return int(get_num_cpus())
-
-
 class RayNode:
     """Starts the processes of one node, with no autoscaler or log monitor, and a dashboard only to serve jobs.
 

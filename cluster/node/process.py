@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from qsweep.cluster.addresses import LOOPBACK
@@ -40,6 +40,13 @@ class NodeOptions:
         return f"{self.folder}/ray"
 
 
+def usable_cpus() -> int:
+    """This machine's cores, or as many as taskset, Slurm or a container's quota allow. Ray heeds only the quota."""
+    from joblib import cpu_count
+
+    return cpu_count()
+
+
 def private_folder() -> str:
     """A new folder for a node: in the temporary folder if Ray can use that path, or else in /tmp."""
     # A Unix socket's path holds 103 bytes on macOS, of which Ray's take up to 64. Ray also encodes paths as ASCII, and
@@ -52,7 +59,7 @@ class Node:
     """A node that is starting or running. Unless detached, it ends with this process, however that ends."""
 
     def __init__(self, options: NodeOptions) -> None:
-        self.options = options
+        self.options = options = replace(options, cpus=usable_cpus()) if options.cpus is None else options
         environment = os.environ | RAY_SETTINGS
         environment.pop("RAY_ADDRESS", None)
         with Path(options.folder, "supervisor.log").open("wb") as log:

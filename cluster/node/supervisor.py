@@ -24,7 +24,7 @@ from qsweep.cluster.addresses import answers
 from qsweep.cluster.auth import token_file
 from qsweep.cluster.environment import environment
 from qsweep.cluster.node.process import NodeOptions
-from qsweep.cluster.ray_internals import RayNode, container_cpus
+from qsweep.cluster.ray_internals import RayNode
 
 # Trials exchange a few numbers through Ray, and everything else through the sweep directory.
 OBJECT_STORE_BYTES = 128 * 2**20
@@ -32,12 +32,6 @@ OBJECT_STORE_BYTES = 128 * 2**20
 CUT_OFF_SECONDS = 15
 REJOIN_SECONDS = 3600
 _PR_SET_CHILD_SUBREAPER = 36
-
-
-def usable_cpus() -> int:
-    """Ray heeds a container's quota, but not the cores that taskset or Slurm allow."""
-    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else sys.maxsize
-    return max(1, min(container_cpus(), allowed))
 
 
 def start_ray(options: NodeOptions) -> RayNode:
@@ -54,7 +48,7 @@ def start_ray(options: NodeOptions) -> RayNode:
         gcs_server_port=options.port,
         node_ip_address=options.host,
         node_name=options.name,
-        num_cpus=usable_cpus() if options.cpus is None else options.cpus,
+        num_cpus=options.cpus,
         num_gpus=options.gpus,
         memory=options.memory,
         object_store_memory=OBJECT_STORE_BYTES,

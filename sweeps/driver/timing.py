@@ -9,8 +9,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import psutil
-
+from qsweep.cluster.node.process import usable_cpus
 from qsweep.rl.config import Config
 from qsweep.sweeps.driver.estimate import Estimate
 from qsweep.sweeps.spec.durations import written_duration
@@ -75,9 +74,7 @@ def least_seconds(spec: Spec, runs: Sequence[float], cores: int | None, here: bo
 
 def usable_cores(spec: Spec) -> int:
     """How many of its trials this machine can train at once."""
-    process = psutil.Process()
-    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
-    return max(1, cores // spec.resources.cpus)
+    return max(1, usable_cpus() // spec.resources.cpus)
 
 
 def duration(work: Estimate, setup: UserSetup, cores: int | None, here: bool, is_timed: bool = False) -> str | None:

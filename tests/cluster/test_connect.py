@@ -1,5 +1,6 @@
 import json
 import socket
+import subprocess
 import sys
 import threading
 from contextlib import suppress
@@ -84,3 +85,14 @@ def test_another_kind_of_server_and_a_closed_port_are_told_apart():
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(ConnectionError, match="Connection refused"):
             route(f"127.0.0.1:{closed.getsockname()[1]}")
+
+
+def test_a_node_and_a_budget_count_only_the_cores_that_may_be_used():
+    program = """
+import os
+from qsweep.sweeps.driver.timing import usable_cores
+from qsweep.sweeps.spec.schema import load_spec
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+print(usable_cores(load_spec({})))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1\n"

@@ -19,7 +19,6 @@ NAMES = {
     "ray:init": "job_config log_to_driver logging_level",
     "ray._private.ray_constants:ENABLE_RAY_CLUSTER": "",
     "ray._private.ray_constants:RAY_ENABLE_UV_RUN_RUNTIME_ENV": "",
-    "ray._private.utils:get_num_cpus": "",
     "ray._private.utils:get_dashboard_dependency_error": "",
     "ray._private.utils:write_ray_address": "",
     "ray._private.node:Node": "head shutdown_at_exit spawn_reaper",
