@@ -1,8 +1,8 @@
 """Replay searches on the curves that `benchmarks.curves` recorded: `python -m benchmarks.searches --help`.
 
 In each order, a search may train on seven tenths of the seeds. Whenever it has spent another run, the configuration
-that it would name is scored on the other seeds. A sampler's proposal stands for the nearest recorded configuration that
-is still untried. Our searches are the product's own samplers, race, rungs and ranking.
+that it would name is scored on the other seeds. A proposal of TPE's stands for the nearest recorded configuration that
+is still untried, and `gp` takes those as its draws. Our searches are the product's own code.
 """
 
 import math
@@ -19,10 +19,12 @@ from benchmarks.machine import print_table
 from qsweep.sweeps.driver.history import stored_trial
 from qsweep.sweeps.runner import stored_spec
 from qsweep.sweeps.search import asha, ranking
+from qsweep.sweeps.search.gp import Gp
 from qsweep.sweeps.search.race import Race
 from qsweep.sweeps.search.sampler import Sampler
 from qsweep.sweeps.search.samplers import Listed
 from qsweep.sweeps.search.state import FINAL, RunState
+from qsweep.sweeps.search.surrogate import Surrogate
 from qsweep.sweeps.search.tpe import Tpe, distribution
 from qsweep.sweeps.search.trial import Trial
 from qsweep.sweeps.spec.dimensions import Range, identity
@@ -35,8 +37,10 @@ PHASES = 10  # test phases in a run
 SHARES = (0.6, 0.7, 0.8, 0.9)
 """The scores to reach, as shares of the way from the mean configuration to the best."""
 
-Search = Iterator[tuple[float, int | None]]
-"""The runs that a step has cost, and the configuration that the search would name after it."""
+UNITS = ("the CPU time of a mean run", "the steps of a run")
+
+Search = Iterator[tuple[float, int, int | None]]
+"""For each step: the runs that it took, of which configuration, and the one that the search would name after it."""
 
 
 class Curves:
@@ -61,13 +65,18 @@ class Curves:
         self.scores[np.isnan(self.scores)] = np.nanmin(self.scores)
         self.params = [self._params(trial.point or {}) for trial in self.trials]
         self._places = np.array([self._scaled(params) for params in self.params])
+        # A run's CPU time, where the mean is 1. It is fitted, since the machine's speed drifts during a recording.
+        seconds = [np.mean([run["cpu_seconds"] for run in record.runs.values()]) for record in records]
+        design = np.column_stack([np.ones(len(records)), self._places])
+        self.costs = np.exp(design @ np.linalg.lstsq(design, np.log(seconds))[0])
+        self.costs /= self.costs.mean()
 
     def nearest(self, params: dict[str, float], untried: set[int]) -> int:
         distances = ((self._places - self._scaled(params)) ** 2).sum(axis=1)
         return min(untried, key=distances.__getitem__)
 
     def blank(self, place: int, raced: bool) -> Trial:
-        return replace(self.trials[place], search={}, rungs=[], raced=raced)
+        return replace(self.trials[place], search={}, rungs=[], raced=raced, cpu_seconds=0.0)
 
     def _params(self, point: Point) -> dict[str, float]:
         return {
@@ -101,6 +110,21 @@ class RecordedTpe(Tpe):
         yield {"place": place}
 
 
+class RecordedGp(Gp):
+    def __init__(self, curves: Curves, order: int, is_timed: bool) -> None:
+        super().__init__(curves.spec.model_copy(update={"time": 1.0 * is_timed}), curves.env, curves.env, [], set(), 0)
+        places = np.random.default_rng([order, 1]).permutation(len(curves.trials))
+        self._curves, self._untried = curves, {p: (curves.trials[p].point or {}) | {"place": p} for p in places}
+        self._draws, self.left = iter(list(self._untried.values())), len(places)
+
+    def _trial_at(self, point: Point) -> Trial:
+        self._untried.pop(point["place"], None)
+        return self._curves.blank(point["place"], raced=True)
+
+    def _candidates(self, leader: Trial) -> list[Point]:
+        return list(self._untried.values())
+
+
 def shuffled(curves: Curves, order: int, raced: bool) -> Sampler:
     places = np.random.default_rng([order, 1]).permutation(len(curves.trials))
     return Listed([curves.blank(place, raced) for place in places])
@@ -118,9 +142,10 @@ def ours(curves: Curves, scores: np.ndarray, sampler: Sampler, seeds: int = 0, p
                 break
         status = "finished" if phase == PHASES else "pruned"
         trial.update({seed: RunState.of(status, phase, float(scores[place, seed, phase - 1])) for seed in wanted})
+        trial.cpu_seconds = curves.costs[place]
         sampler.tell(trial)
         best = ranking.by_search(trials)
-        yield len(wanted) * phase / PHASES, curves.place[best[0].id] if best else None
+        yield len(wanted) * phase / PHASES, place, curves.place[best[0].id] if best else None
 
 
 def zoo(curves: Curves, scores: np.ndarray, order: int) -> Search:
@@ -144,14 +169,11 @@ def zoo(curves: Curves, scores: np.ndarray, order: int) -> Search:
                 break
         else:
             study.tell(trial, finished.setdefault(place, score))
-        yield phase / PHASES, max(finished, key=finished.__getitem__)
+        yield phase / PHASES, place, max(finished, key=finished.__getitem__)
 
 
-def raced(sampler: Callable[[Curves, int, bool], Sampler]) -> Callable[[Curves, np.ndarray, int], Search]:
-    def search(curves: Curves, scores: np.ndarray, order: int) -> Search:
-        return ours(curves, scores, Race(sampler(curves, order, True), [], range(scores.shape[1]), lambda: False))
-
-    return search
+def raced(curves: Curves, scores: np.ndarray, sampler: Sampler, is_timed: bool = False) -> Search:
+    return ours(curves, scores, Race(sampler, [], range(scores.shape[1]), Surrogate(curves.space, is_timed)))
 
 
 SEARCHES: dict[str, Callable[[Curves, np.ndarray, int], Search]] = {
@@ -161,49 +183,53 @@ SEARCHES: dict[str, Callable[[Curves, np.ndarray, int], Search]] = {
     "TPE, ASHA, 3 seeds": lambda curves, scores, order: ours(
         curves, scores, RecordedTpe(curves, order, False), 3, True
     ),
-    "Random, race": raced(shuffled),
-    "TPE, race": raced(RecordedTpe),
+    "TPE, race": lambda curves, scores, order: raced(curves, scores, RecordedTpe(curves, order, True)),
+    "GP, race": lambda curves, scores, order: raced(curves, scores, RecordedGp(curves, order, False)),
+    "GP, race, timed": lambda curves, scores, order: raced(curves, scores, RecordedGp(curves, order, True), True),
 }
 
 
 def replay(curves: Curves, name: str, order: int, runs: int) -> np.ndarray:
-    """The score on unseen seeds after each run. Until a search can name one, it has the mean configuration's."""
+    """The score on unseen seeds (units, runs + 1). Until a search can name one, it has the mean configuration's."""
     seeds = np.random.default_rng(order).permutation(curves.scores.shape[1])
     seen, unseen = np.split(seeds, [round(0.7 * len(seeds))])
     truth = curves.scores[:, unseen, -1].mean(axis=1)
-    found, spent = np.full(runs + 1, truth.mean()), 0.0
-    for cost, best in SEARCHES[name](curves, curves.scores[:, seen], order):
-        if (spent := spent + cost) > runs:
+    found, spent = np.full((len(UNITS), runs + 1), truth.mean()), np.zeros(len(UNITS))
+    for cost, place, best in SEARCHES[name](curves, curves.scores[:, seen], order):
+        if (spent := spent + np.array([curves.costs[place], 1]) * cost).min() > runs:
             break
-        if best is not None:
-            found[math.ceil(spent - 1e-9) :] = truth[best]
+        for own, total in zip(found, spent, strict=True) if best is not None else ():
+            own[math.ceil(total - 1e-9) :] = truth[best]
     return found
 
 
 def main(
     recorded: Annotated[Path, typer.Argument(help="The directory of benchmarks.curves.")] = Path("runs/curves"),
-    orders: int = 100,
-    runs: Annotated[int, typer.Option(help="The most that a search may train.")] = 120,
+    orders: int = 50,
+    runs: Annotated[int, typer.Option(help="The most that a search may train.")] = 100,
+    env: Annotated[list[str] | None, typer.Option(help="By default all.")] = None,
 ) -> None:
     """Print each search's mean score after some runs, and the runs that this mean needs to reach given scores."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     directory, marks = Directory(recorded), [runs // 4, runs // 2, runs]
-    for env in stored_spec(str(recorded)).envs:
-        curves = Curves(directory, env)
+    for game in env or stored_spec(str(recorded)).envs:
+        curves = Curves(directory, game)
         means = curves.scores[:, :, -1].mean(axis=1)
         goals = [means.mean() + share * (means.max() - means.mean()) for share in SHARES]
-        print(f"\n{env}: {len(means)} configurations, whose mean is {means.mean():.1f} and best {means.max():.1f}")
-
-        def row(name: str, curves: Curves = curves, goals: list[float] = goals) -> list[str]:
-            found = np.array([replay(curves, name, order, runs) for order in range(orders)])
-            mean, error = found.mean(axis=0), found.std(axis=0, ddof=1) / math.sqrt(orders)
-            # A mean that touches a goal by chance and falls back has not reached it.
-            lasting = np.minimum.accumulate(mean[::-1])[::-1]
-            needed = [str(np.argmax(lasting >= goal)) if lasting[-1] >= goal else "never" for goal in goals]
-            return [name, *(f"{mean[mark]:.1f} ± {error[mark]:.1f}" for mark in marks), *needed]
-
+        print(f"\n{game}: {len(means)} configurations, whose mean is {means.mean():.1f} and best {means.max():.1f}")
+        found = {name: np.array([replay(curves, name, order, runs) for order in range(orders)]) for name in SEARCHES}
         headings = ["Search", *(f"After {mark} runs" for mark in marks), *(f"Runs to {goal:.0f}" for goal in goals)]
-        print_table(headings, map(row, SEARCHES))
+        for place, unit in enumerate(UNITS):
+            print(f"\nIn units of {unit}:")
+            print_table(headings, ([name, *_cells(own[:, place], marks, goals)] for name, own in found.items()))
+
+
+def _cells(found: np.ndarray, marks: list[int], goals: list[float]) -> list[str]:
+    mean, error = found.mean(axis=0), found.std(axis=0, ddof=1) / math.sqrt(len(found))
+    # A mean that touches a goal by chance and falls back has not reached it.
+    lasting = np.minimum.accumulate(mean[::-1])[::-1]
+    needed = [str(np.argmax(lasting >= goal)) if lasting[-1] >= goal else "never" for goal in goals]
+    return [*(f"{mean[mark]:.1f} ± {error[mark]:.1f}" for mark in marks), *needed]
 
 
 if __name__ == "__main__":

@@ -181,7 +181,7 @@ def _run(sweep: Prepared, engine: Engine, quiet: bool) -> SweepExit:
             raise StorageError(f"{queue.error}. The sweep has stopped; `qsweep resume` goes on from its checkpoints")
         if queue.error:
             raise queue.error
-        chosen.write_manifest(queue.planned)  # TPE may have run out of points
+        chosen.write_manifest(queue.planned)  # a sampler may have run out of points
     signals += [signal.SIGINT] * requests.stopped
     failed = len({trial.id for trial, _ in queue.jobs.failures})
     return SweepExit(storage.location, failed, signals[0] if signals and not queue.finished else 0, spec.code_folder)

@@ -76,7 +76,7 @@ def _typed(envs: str, overrides: Sequence[str], time: str | None, shared: bool) 
     if "=" in envs:
         raise ValueError(f"name the game first, as in: qsweep tune CartPole-v1 {envs}")
     written = {
-        "search": {"method": "tpe"},
+        "search": {"method": "gp"},
         "scheduler": {"method": "race", "shared": True} if shared else {"method": "race"},
         "confirm": {"top": 1, "seeds": 10, "untuned": True},
         "time": TIME,

@@ -12,7 +12,6 @@ _SAFETY = 1.1
 _CHANGEOVER_REPORTS = 3
 _MOST_RESERVE = 0.5  # of the time for training. Past that, finalists get fewer fresh seeds
 _MEMORY = 0.1  # of the limit: how far back the machine's speed is remembered
-_LATE = 0.25  # the last part of the search's time, in which a race decides among its leaders
 
 
 class Clock:
@@ -45,10 +44,6 @@ class Clock:
     @property
     def search_left(self) -> float:
         return self.left - self.reserve
-
-    @property
-    def is_late(self) -> bool:
-        return self.search_left < _LATE * (self.used + self.search_left)
 
     def patience(self, seconds: float) -> float:
         """The value of `used` that long from now, or at the workers' last report if that is sooner."""

@@ -56,7 +56,7 @@ class JobQueue:
         rules, reduction = history.rules_of(spec), spec.asha.reduction if spec.asha else 1
         self.searches = {
             env: EnvSearch(rules, reduction, own, known[env], self._untuned(env))
-            for env, own in samplers(spec, known, lambda: clock.is_late).items()
+            for env, own in samplers(spec, known).items()
         }
         bases = {name.removesuffix(".npz") for name in directory.storage.names("bases")}
         self.jobs = OpenJobs(self.trials, bases, recorder, clock)

@@ -19,10 +19,6 @@ class Estimate(NamedTuple):
     def low(self) -> float:
         return self.mean - self.error
 
-    @property
-    def high(self) -> float:
-        return self.mean + self.error
-
 
 def estimates[T: TrialState](trials: Iterable[T]) -> dict[T, Estimate]:
     """Of each trial that has results. A few seeds say little of a variance, so each borrows from the others'."""

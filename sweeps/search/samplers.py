@@ -6,12 +6,14 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 
 from qsweep.sweeps.search.draws import Draws
+from qsweep.sweeps.search.gp import Gp
 from qsweep.sweeps.search.race import Race
 from qsweep.sweeps.search.sampler import Sampler
 from qsweep.sweeps.search.shared import SharedRace, SharedSampler
+from qsweep.sweeps.search.surrogate import Surrogate
 from qsweep.sweeps.search.trial import Trial, work
 from qsweep.sweeps.spec.schema import Spec
-from qsweep.sweeps.spec.space import probes, start_points, walk_grid
+from qsweep.sweeps.spec.space import dimensions, probes, start_points, walk_grid
 
 Maker = Callable[[str, str | None, list[Trial], set[str]], Sampler]
 """From an environment, a variant, that variant's trials, and the ids of all the environment's trials."""
@@ -75,9 +77,7 @@ class Variants:
         self._samplers[trial.variant].tell(trial)
 
 
-def samplers(
-    spec: Spec, known: Mapping[str, Sequence[Trial]], is_late: Callable[[], bool] = lambda: False
-) -> dict[str, Sampler]:
+def samplers(spec: Spec, known: Mapping[str, Sequence[Trial]]) -> dict[str, Sampler]:
     """A sampler for each of these environments, which goes on from the trials that it has."""
     make = _grids(spec) if spec.search.method == "grid" else _draws(spec)
 
@@ -85,7 +85,8 @@ def samplers(
         seen, found = {trial.id for trial in trials}, {}
         for variant in spec.variants_of(env):
             new = make(env, variant, own := [trial for trial in trials if trial.variant == variant], seen)
-            found[variant] = Race(new, own, spec.seeds, is_late) if spec.race else new
+            surrogate = Surrogate(dimensions(spec, variant), bool(spec.time))
+            found[variant] = Race(new, own, spec.seeds, surrogate) if spec.race else new
         return found[None] if None in found else Variants(found, trials, spec.first_seeds)
 
     if spec.race and spec.race.shared:
@@ -95,7 +96,7 @@ def samplers(
 
 
 def _draws(spec: Spec) -> Maker:
-    kind: type[Draws] = Draws
+    kind: type[Draws] = Gp if spec.search.method == "gp" else Draws
     if spec.search.method == "tpe":
         from qsweep.sweeps.search.tpe import Tpe as kind  # Optuna takes a moment to load
     mean_work = statistics.fmean(map(work, probes(spec)))

@@ -4,7 +4,6 @@ Each point is trained on every environment. The race and its sampler see one tri
 mean over environments of that run's percentile among the environment's runs. So rewards are never compared.
 """
 
-import bisect
 import statistics
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from qsweep.sweeps.search import ranking
 from qsweep.sweeps.search.sampler import Sampler
 from qsweep.sweeps.search.state import PENDING, RunState, Tier
+from qsweep.sweeps.search.surrogate import quantile
 from qsweep.sweeps.search.trial import Trial
 from qsweep.sweeps.spec.dimensions import identity
 from qsweep.sweeps.spec.schema import Spec
@@ -99,6 +99,7 @@ class SharedRace:
         ]
         for joint, members in self._members.items():
             joint.is_halted = any(member.is_halted for member in members)
+            joint.cpu_seconds = sum(member.cpu_seconds for member in members)
             for seed in joint.search:
                 runs = [member.search.get(seed, PENDING) for member in members]
                 if any(run.tier == Tier.UNFINISHED for run in runs) and not joint.is_halted:
@@ -106,7 +107,7 @@ class SharedRace:
                 elif any(run.tier for run in runs):
                     joint.search[seed] = _IMPOSSIBLE
                 else:
-                    score = statistics.fmean(map(_percentile, pools, runs, strict=True))
+                    score = 100 * statistics.fmean(map(quantile, pools, [run.score for run in runs], strict=True))
                     joint.search[seed] = RunState.of("finished", score=score)
 
 
@@ -136,9 +137,3 @@ class SharedSampler:
 
     def best(self) -> Trial | None:
         return self.shared.best().get(self._env)
-
-
-def _percentile(pool: list[float], run: RunState) -> float:
-    """Ties share the middle of their places."""
-    score = run.score or 0.0
-    return 50 * (bisect.bisect_left(pool, score) + bisect.bisect_right(pool, score)) / max(1, len(pool))

@@ -12,7 +12,6 @@ from qsweep.sweeps.search.draws import Draws
 from qsweep.sweeps.search.state import Tier
 from qsweep.sweeps.search.trial import Trial
 from qsweep.sweeps.spec.dimensions import Dimension, Range, contains, identity
-from qsweep.sweeps.spec.nested import value_of
 from qsweep.sweeps.spec.schema import Spec
 from qsweep.sweeps.spec.space import Point, dimensions, origin
 
@@ -98,10 +97,9 @@ class Tpe(Draws):
 
     def _params(self, trial: Trial) -> dict[str, Any] | None:
         """Its point as Optuna has it. None if that is outside the space, as the recipe's defaults may be."""
-        params, point = {}, trial.point or {}
-        for name, values in self._space.items():
-            value = point[name] if name in point else value_of(trial.settings, name)
-            if not contains(values, value):
+        params = {}
+        for name, value in trial.values_of(self._space).items():
+            if not contains(values := self._space[name], value):
                 return None
             params[name] = value if isinstance(values, Range) else list(map(identity, values)).index(identity(value))
         return params

@@ -1,10 +1,12 @@
 """A trial as the driver holds it: its state, and enough to train it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
 from qsweep.rl.config import Config
 from qsweep.sweeps.search.state import TrialState
+from qsweep.sweeps.spec.nested import value_of
 from qsweep.sweeps.spec.schema import Spec
 from qsweep.sweeps.spec.space import Point, config_id
 from qsweep.sweeps.spec.variants import VARIANT
@@ -40,6 +42,11 @@ class Trial(TrialState):
     @property
     def settings(self) -> dict[str, Any]:
         return dict(zip(_NAMES, self.values, strict=True))
+
+    def values_of(self, names: Iterable[str]) -> Point:
+        """As its point has them, or else as the recipe chose them."""
+        point, settings = self.point or {}, self.settings
+        return {name: point[name] if name in point else value_of(settings, name) for name in names}
 
     @property
     def config(self) -> Config:

@@ -127,7 +127,7 @@ class Spec(Section):
         if self.search.method == "grid":
             for name, values in (item for space in self.spaces.values() for item in space.items()):
                 if isinstance(values, Range):
-                    raise ValueError(f"{name} is a range, which needs search: {{method: random, samples: 30}} or tpe")
+                    raise ValueError(f"{name} is a range, which needs search.method gp, random or tpe, with samples")
             count = self.grid_size
         elif not (self.search.samples or self.time):
             raise ValueError(

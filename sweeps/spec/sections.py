@@ -61,7 +61,7 @@ def _starts(written: Any) -> list[dict[str, Any] | str]:
 
 class Search(Section):
     shorthand = "method"
-    method: Annotated[str, one_of("grid", "random", "tpe")] = "grid"
+    method: Annotated[str, one_of("grid", "random", "gp", "tpe")] = "grid"
     samples: Annotated[Whole, Field(ge=1, le=MOST_CONFIGURATIONS)] | None = None  # for each environment and variant
     seed: Whole = Field(default=0, ge=0, lt=2**32)
     start: Annotated[list[Any], PlainValidator(_starts)] = Field(default=[])  # points, and earlier sweeps
@@ -69,7 +69,7 @@ class Search(Section):
     @model_validator(mode="after")
     def _samples_fit_method(self) -> Self:
         if self.method == "grid" and self.samples:
-            raise ValueError("samples needs method: random or tpe")
+            raise ValueError("samples needs method: random, gp or tpe")
         return self
 
 

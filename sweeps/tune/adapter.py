@@ -61,7 +61,7 @@ class QueueSearcher(_Unsaved, Searcher):
 
     def suggest(self, trial_id: str) -> Any:
         queue, capacity = self._queue, self._capacity
-        # A job is chosen only when it can start, so that TPE knows as much as it can.
+        # A job is chosen only when it can start, so that its sampler knows as much as it can.
         with _halting(queue):
             job = queue.next_job(capacity.slots) if queue.jobs.busy < capacity.limit else None
             resources = capacity.reserve(job) if job else None

@@ -140,7 +140,7 @@ def test_twenty_kills_at_random_moments(tmp_path, ordeal):
 def test_a_timed_race_outlives_every_kind_of_kill_and_keeps_its_limit(tmp_path, qsweep):
     """Which trials it draws depends on the clock, so each run is compared with the same run made undisturbed."""
     spec, out = write_spec(tmp_path, {"loguniform": [1e-4, 1e-2]}, 2000), tmp_path / "sweep"
-    arguments = ["run", spec, "search=tpe", "scheduler=race", "seeds=5", "confirm.top=1", "confirm.seeds=3"]
+    arguments = ["run", spec, "search=gp", "scheduler=race", "seeds=5", "confirm.top=1", "confirm.seeds=3"]
     driver, ran = None, 0.0
     for kind in ("worker", "everything", "ctrl-c", "driver", "sigterm", None):
         if not driver:

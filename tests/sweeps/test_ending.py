@@ -23,9 +23,7 @@ SHORT = {"updates": 60}
 
 
 def search(tiny, time, **keys):
-    return tiny(
-        RANGE, SHORT, **{"search": "tpe", "scheduler": "race", "seeds": 5, "confirm": CONFIRM} | keys, time=time
-    )
+    return tiny(RANGE, SHORT, **{"search": "gp", "scheduler": "race", "seeds": 5, "confirm": CONFIRM} | keys, time=time)
 
 
 def statuses(out, phase="search"):

@@ -43,7 +43,7 @@ def test_seeds_go_to_the_few_that_are_level(tiny):
         return (100 if rate > 17 else rate) + random.Random(f"{rate} {seed}").gauss(0, 3)
 
     seeds = {t.settings["lr"]: len(t.search) for t in play(race(tiny, range(1, 21)), score)[1][ENV]}
-    assert min(seeds[rate] for rate in (18, 19, 20)) >= 3
+    assert sorted(seeds[rate] for rate in (18, 19, 20))[1:] == [12, 12]
     assert statistics.median(seeds[rate] for rate in range(1, 18)) == 1
 
 
@@ -81,13 +81,32 @@ def test_one_lucky_seed_does_not_lead_a_mean_over_many(tiny):
     assert ranking.winner([lucky, steady]) is lucky
 
 
-def test_tpe_hears_the_mean_that_later_seeds_give(tiny):
+def test_a_search_leaves_a_region_that_later_seeds_show_to_be_poor(tiny):
     def score(rate, seed, env):  # a high rate does well on the first seed alone
         return 3 if rate > 0.01 and not seed else -abs(math.log10(rate) + 4) - 9 * (rate > 0.01)
 
-    spec = tiny(RANGE, search={"method": "tpe", "samples": 40}, scheduler="race", seeds=3)
+    spec = tiny(RANGE, search={"method": "gp", "samples": 40}, scheduler="race", seeds=3)
     rates = [trial.settings["lr"] for trial in play(spec, score)[1][ENV]]
     assert len(rates) == 40 and sum(rate > 0.01 for rate in rates[25:]) <= 4
+
+
+def test_tpe_hears_the_mean_that_later_seeds_give(tiny):
+    spec = tiny(RANGE, search={"method": "tpe", "samples": 9})
+    sampler = samplers(spec, {ENV: []})[ENV]
+    trial = sampler.ask()
+    for seed, score in enumerate((9.0, 1.0)):
+        trial.search[seed] = RunState.of("finished", 300, score)
+        sampler.tell(trial)
+    sampler.ask()
+    assert sampler.study.best_value == 5
+
+
+def test_a_lucky_seed_among_poor_neighbours_waits_for_one_among_good_ones(tiny):
+    _, trials, _ = play(race(tiny, range(1, 21)), lambda rate, seed, env: 0)
+    for trial in trials[ENV]:
+        rate = trial.settings["lr"]
+        trial.search = {0: RunState.of("finished", 300, {3: 30, 18: 29}.get(rate, rate))}
+    assert samplers(race(tiny, range(1, 21)), {ENV: list(trials[ENV])})[ENV].ask().settings["lr"] >= 18
 
 
 def test_a_shared_race_prefers_what_serves_every_game_whatever_the_size_of_its_rewards(tiny):
@@ -118,11 +137,11 @@ def test_the_race_is_the_default_where_nothing_says_how_to_spend_seeds(written, 
         assert (own.scheduler and own.scheduler.method, len(own.seeds)) == (scheduler, seeds)
 
 
-@pytest.mark.parametrize("method", ["grid", "tpe"])
+@pytest.mark.parametrize("method", ["grid", "gp"])
 @pytest.mark.parametrize("shared", [False, True])
 def test_a_race_that_keeps_crashing_confirms_and_leaves_nothing_undone(tiny, drive, tmp_path, results, method, shared):
     space = {"lr": [0.03, 0.003, 0.0003], "env": [ENV, "Acrobot-v1"][: 1 + shared]}
-    keys = {"search": {"method": method, "samples": 3 if method == "tpe" else None}, "seeds": 3}
+    keys = {"search": {"method": method, "samples": 3 if method == "gp" else None}, "seeds": 3}
     keys |= {"scheduler": {"shared": shared}, "confirm": {"top": 1, "seeds": 2, "untuned": True}}
     spec = tiny(space, {"updates": 120, "max_episode_steps": 60}, **keys)
     for crash in range(200):

@@ -81,7 +81,7 @@ def test_a_fault_is_refused_with_its_cause(written, overrides, cause):
         estimate(load_spec(written, overrides))
 
 
-@pytest.mark.parametrize("method", ["random", "tpe"])
+@pytest.mark.parametrize("method", ["random", "gp", "tpe"])
 def test_each_variant_gets_its_own_samples_in_turn(tiny, tmp_path, method):
     variants, search = {"plain": {}, "long": {"n_step": {"randint": [2, 5]}}}, {"method": method, "samples": 2}
     run_in_process(tiny(RANGE, variants=variants, search=search, seeds=1), tmp_path, quiet=True)
@@ -141,7 +141,7 @@ def test_a_contradictory_corner_is_left_out_and_counted(tiny, tmp_path, capsys, 
     assert "state:        finished" in describe_sweep(str(tmp_path))
 
 
-@pytest.mark.parametrize("method", ["random", "tpe"])
+@pytest.mark.parametrize("method", ["random", "gp", "tpe"])
 def test_given_points_come_first_and_leave_the_rest_to_the_recipe(tiny, tmp_path, method):
     search = {"method": method, "samples": 3, "start": [{"lr": 0.05, "gamma": 0.5}, {"gamma": 0.6}]}
     run_in_process(tiny(RANGE | {"gamma": [0.5, 0.6]}, search=search, seeds=1), tmp_path, quiet=True)
