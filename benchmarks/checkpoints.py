@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.machine import hardware, print_table
 from qsweep.rl.config import Config
+from qsweep.rl.lockstep import start
 from qsweep.rl.revision import REVISION
 from qsweep.rl.sampling import fit_basis
-from qsweep.rl.trainers import start
 from qsweep.sweeps.runner import CHECKPOINT_SECONDS
 from qsweep.sweeps.store.records import Provenance
 from qsweep.sweeps.store.storage import Folder

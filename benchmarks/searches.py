@@ -64,7 +64,8 @@ class Curves:
                 self.scores[place, seed, : len(rows)] = [row["return"] for row in rows]
         self.scores[np.isnan(self.scores)] = np.nanmin(self.scores)
         self.params = [self._params(trial.point or {}) for trial in self.trials]
-        self._places = np.array([self._scaled(params) for params in self.params])
+        self._place = Surrogate(self.space, is_timed=False).place
+        self._places = np.array([self._place(trial.point or {}) for trial in self.trials])
         # A run's CPU time, where the mean is 1. It is fitted, since the machine's speed drifts during a recording.
         seconds = [np.mean([run["cpu_seconds"] for run in record.runs.values()]) for record in records]
         design = np.column_stack([np.ones(len(records)), self._places])
@@ -72,7 +73,8 @@ class Curves:
         self.costs /= self.costs.mean()
 
     def nearest(self, params: dict[str, float], untried: set[int]) -> int:
-        distances = ((self._places - self._scaled(params)) ** 2).sum(axis=1)
+        point = {n: params[n] if isinstance(own, Range) else own[int(params[n])] for n, own in self.space.items()}
+        distances = ((self._places - self._place(point)) ** 2).sum(axis=1)
         return min(untried, key=distances.__getitem__)
 
     def blank(self, place: int, raced: bool) -> Trial:
@@ -83,15 +85,6 @@ class Curves:
             name: point[name] if isinstance(own, Range) else list(map(identity, own)).index(identity(point[name]))
             for name, own in self.space.items()
         }
-
-    def _scaled(self, params: dict[str, float]) -> list[float]:
-        """From 0 to 1 along each setting. The space's ranges are logarithmic, and its lists are in order."""
-        return [
-            math.log(params[name] / own.low) / math.log(own.high / own.low)
-            if isinstance(own, Range)
-            else params[name] / (len(own) - 1)
-            for name, own in self.space.items()
-        ]
 
 
 class RecordedTpe(Tpe):

@@ -15,15 +15,13 @@ _FITTED, _HELD_OUT = 1, 2  # spawn keys, which set these episodes apart from eac
 _MOST_HELD_OUT = 1000
 
 
-def random_windows(config: Config, count: int, length: int, seed: int | np.random.SeedSequence) -> np.ndarray:
-    """(count, length, *shape) runs of consecutive observations. Before an episode's start, its first one repeats."""
-    return random_states(config, count, length, seed)[0]
-
-
 def random_states(
     config: Config, count: int, length: int, seed: int | np.random.SeedSequence
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """`random_windows`, and the (count, actions) masks at their ends, if the game has masks."""
+    """(count, length, *shape) runs of consecutive observations, and the game's masks at their ends, if it has any.
+
+    Before an episode's start, its first observation repeats.
+    """
     windows, masks = [], []
     for batch, games in _play(config, count, length, seed):
         windows.append(batch)

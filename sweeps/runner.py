@@ -144,7 +144,7 @@ def _run(sweep: Prepared, engine: Engine, quiet: bool) -> SweepExit:
     )
     signals: list[int] = []
     requests = Requests(storage)
-    with locked(storage, progress.note) as lock:
+    with locked(storage, progress.note) as token:
         # Another driver may have been here since the sweep was prepared.
         chosen = destination.check(spec, directory, sweep.same_code, sweep.user.snapshot)
         chosen.direct(sweep.launch.search)
@@ -163,14 +163,8 @@ def _run(sweep: Prepared, engine: Engine, quiet: bool) -> SweepExit:
                 if not queue.finished:
                     with progress.showing(queue), following_stuck_runs(storage, progress.name_stuck):
                         try:
-                            engine(
-                                queue,
-                                options,
-                                sweep.user,
-                                lock.token,
-                                progress,
-                                partial(_tick, queue, requests, progress),
-                            )
+                            tick = partial(_tick, queue, requests, progress)
+                            engine(queue, options, sweep.user, token, progress, tick)
                         finally:
                             queue.jobs.suspend()
                             queue.record_clock()

@@ -39,9 +39,8 @@ def time_steps(configs: Sequence[Config], setup: UserSetup, seeds: int) -> Timin
     started = time.monotonic()
     timed = subprocess.run(command, input=request, capture_output=True, check=False)
     if timed.returncode:
-        raise ValueError(
-            f"a short trial run failed: {timed.stderr.decode(errors='replace').strip().rpartition(chr(10))[2]}"
-        )
+        cause = timed.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise ValueError(f"a short trial run failed: {cause}")
     costs = [StepCost(*map(float, line.split())) for line in timed.stdout.splitlines()]
     costs += [StepCost(*map(statistics.fmean, zip(*costs, strict=True)))] * (len(configs) - len(costs))
     # A worker loads the same libraries, which takes longer on a busy machine.

@@ -20,7 +20,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 from qsweep.sweeps.store.locations import open_storage
 from qsweep.sweeps.store.storage import Storage, StorageError
@@ -32,20 +32,16 @@ LAPSE_SECONDS = 30.0
 _HEARTBEAT = re.compile(re.escape(LOCK) + r"\.[0-9a-f]{16}")
 
 
-class Lock(NamedTuple):
-    token: str
-
-
 @contextmanager
-def locked(storage: Storage, note: Callable[[str], None]) -> Iterator[Lock]:
-    """Hold the directory for the block. If another driver takes it over, writes through `storage` raise."""
+def locked(storage: Storage, note: Callable[[str], None]) -> Iterator[str]:
+    """Hold the directory for the block, and give its token. If another driver takes over, `storage`'s writes raise."""
     with ExitStack() as stack:
         lease = _Lease(open_storage(storage.location, patient=True))
         stack.callback(lease.release)
         lease.acquire(None if storage.remote else _flock_folder(storage, stack), note)
         stack.callback(setattr, storage, "guard", storage.guard)
         storage.guard = lease.guard
-        yield Lock(lease.token)
+        yield lease.token
 
 
 def is_live(storage: Storage) -> bool:

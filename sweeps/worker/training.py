@@ -25,7 +25,7 @@ from qsweep.sweeps.worker.job import Job, Report, WorkerOptions
 from qsweep.sweeps.worker.run_log import RunLog
 
 if TYPE_CHECKING:
-    from qsweep.rl.trainers import Trainer
+    from qsweep.rl.lockstep import Lockstep
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _CHECKPOINT_SHARE = 0.025  # of the time, at most: a very large replay is saved less often
@@ -39,11 +39,11 @@ def limit_threads(threads: int) -> None:
 
 
 @cache
-def starter(threads: int) -> Callable[[Config, Sequence[int], Basis | None], Trainer]:
+def starter(threads: int) -> Callable[[Config, Sequence[int], Basis | None], Lockstep]:
     """Loads torch, which neither the driver nor the fit of a basis should wait for."""
     import torch
 
-    from qsweep.rl.trainers import start
+    from qsweep.rl.lockstep import start
 
     torch.set_num_threads(threads)
     return start
@@ -58,7 +58,7 @@ class Training:
         self._storage = open_storage(options.location, patient=True)
         self._provenance = Provenance(revision=REVISION, code=job.code, versions=versions())
         self._checkpoints = Checkpoints(self._storage, job.checkpoints, self._provenance)
-        self._run: Trainer | None = None
+        self._run: Lockstep | None = None
         self._known_basis: Basis | None = None
         self._logs: dict[int, RunLog] = {}
         self._rung_scores: dict[int, list[float | None]] = {}
@@ -120,7 +120,7 @@ class Training:
             raise StorageError(f"{basis_file(self._job.basis)} cannot be read back from {self._options.location}")
         return True
 
-    def _start(self) -> Trainer:
+    def _start(self) -> Lockstep:
         job, start = self._job, starter(self._options.threads)
         self._cpu_start = time.process_time()
         self._due = time.monotonic() + self._options.checkpoint_seconds
@@ -143,14 +143,14 @@ class Training:
     def _cpu_seconds(self) -> float:
         return self._cpu_before + time.process_time() - self._cpu_start
 
-    def _save(self, run: Trainer) -> None:
+    def _save(self, run: Lockstep) -> None:
         started = time.monotonic()
         files = {seed: log.files for seed, log in self._logs.items()}
         self._checkpoints.save(run.position, run.save, files, self._cpu_seconds())
         self._saved, now = run.position, time.monotonic()
         self._due = now + max(self._options.checkpoint_seconds, (now - started) / _CHECKPOINT_SHARE)
 
-    def _advance(self, run: Trainer) -> Report:
+    def _advance(self, run: Lockstep) -> Report:
         job = self._job
         until = next((rung for rung in job.rungs if rung > run.position), job.config.budget)
         before, started = run.position, time.perf_counter()

@@ -7,10 +7,10 @@ import torch
 
 from qsweep.rl.config import Config
 from qsweep.rl.devices import check_device
+from qsweep.rl.lockstep import start
 from qsweep.rl.log import Log
 from qsweep.rl.policy import Policy
 from qsweep.rl.sampling import fit_basis
-from qsweep.rl.trainers import start
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 SHORT = dict(updates=220, batch_size=16, replay_size=300, eval_every=100, eval_episodes=2)

@@ -8,9 +8,13 @@ import pytest
 from gymnasium import spaces
 
 from qsweep.rl.config import Config
+from qsweep.rl.lockstep import start
 from qsweep.rl.policy import Policy
 from qsweep.rl.sampling import fit_basis
-from qsweep.rl.trainers import start
+from qsweep.sweeps.search.objective import second_half
+from qsweep.sweeps.spec.preset_files import PRESETS
+from qsweep.sweeps.spec.schema import load_spec
+from qsweep.sweeps.spec.space import grid
 
 
 class Gauge(gymnasium.Env):
@@ -134,3 +138,15 @@ def test_masks_and_images_resume_exactly_and_alone(game):
     late, (alone,) = restored.advance(400)[1], begin([1], steps=400, **game).advance(400)
     assert early.episodes + late.episodes == alone.episodes
     assert early.metrics + late.metrics == alone.metrics
+
+
+# Random play scores 17, -730 and -3,600 by the paper's rules.
+TUNED = {"tuned-cartpole": (8000, 80), "tuned-acrobot": (6000, -150), "tuned-mountaincar": (6000, -200)}
+
+
+@pytest.mark.parametrize("preset", [name for name in PRESETS if name.startswith("tuned-")])
+def test_each_tuned_preset_learns_in_a_part_of_its_budget(preset):
+    updates, least = TUNED[preset]
+    (config,) = grid(load_spec(preset, [f"updates={updates}"]))
+    (log,) = start(config, [0], fit_basis(config)).advance(updates)
+    assert second_half(np.array([episode.total for episode in log.episodes])).mean() > least

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from qsweep.rl.config import Config
+from qsweep.rl.lockstep import start
 from qsweep.rl.revision import REVISION
 from qsweep.rl.sampling import fit_basis
-from qsweep.rl.trainers import start
 
 FILE = Path(__file__).with_name("revision.json")
 STATE = {"model": "DQN", "observation": "state"}

@@ -4,16 +4,18 @@ from sklearn.decomposition import PCA
 
 from qsweep.pca.fit import fit
 from qsweep.rl.config import Config
-from qsweep.rl.sampling import fit_basis, random_windows
+from qsweep.rl.sampling import fit_basis, random_states
 
 
 def differences(config, count, seed):
-    windows = random_windows(config, count, 2, seed) / 255
+    windows = random_states(config, count, 2, seed)[0] / 255
     return windows[:, 1] - windows[:, 0]
 
 
 def test_windows_are_consecutive_and_never_cross_an_episodes_start():
-    windows = random_windows(Config(recipe="paper", env="CartPole", observation="state", frame_skip=1), 203, 4, seed=0)
+    windows, _ = random_states(
+        Config(recipe="paper", env="CartPole", observation="state", frame_skip=1), 203, 4, seed=0
+    )
     assert windows.shape == (203, 4, 4)
     before, after = windows[:, :-1], windows[:, 1:]
     repeated = (before == after).all(axis=2)
@@ -25,7 +27,7 @@ def test_windows_are_consecutive_and_never_cross_an_episodes_start():
 
 
 def test_the_seed_decides_the_windows():
-    first, again, other = (random_windows(Config(recipe="paper"), 16, 1, seed) for seed in (0, 0, 1))
+    first, again, other = (random_states(Config(recipe="paper"), 16, 1, seed)[0] for seed in (0, 0, 1))
     assert (first == again).all()
     assert (first != other).any()
 

@@ -8,9 +8,9 @@ import pytest
 
 from qsweep.rl.config import Config
 from qsweep.rl.games.catalog import describe, make_games
+from qsweep.rl.lockstep import start
 from qsweep.rl.policy import Policy
 from qsweep.rl.sampling import fit_basis, random_states
-from qsweep.rl.trainers import start
 
 pytestmark = pytest.mark.usefixtures("habits")
 

@@ -70,11 +70,11 @@ def location(request, tmp_path, monkeypatch):
 
 def test_one_driver_at_a_time(tmp_path):
     storage = Folder(tmp_path)
-    with locked(storage, print) as held:
+    with locked(storage, print) as token:
         assert is_live(storage)
-        probe(storage.location, held.token)
+        probe(storage.location, token)
         with pytest.raises(StorageError, match="not shared"):
-            probe(str(tmp_path / "elsewhere"), held.token)
+            probe(str(tmp_path / "elsewhere"), token)
         with pytest.raises(StorageError, match=f"another driver.*process {os.getpid()}"), locked(storage, print):
             pass
         assert is_live(storage)
@@ -94,8 +94,8 @@ def test_the_token_is_synced_before_any_node_is_asked_for_it(tmp_path, monkeypat
     """NFS shows other machines a write only once it is synced, or its file closed."""
     synced = []
     monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append((tmp_path / LOCK).read_text()))
-    with locked(Folder(tmp_path), print) as held:
-        assert any(held.token in text for text in synced)
+    with locked(Folder(tmp_path), print) as token:
+        assert any(token in text for text in synced)
 
 
 def test_a_driver_elsewhere_keeps_others_out_until_it_stalls_and_then_overwrites_nothing(location):
@@ -110,7 +110,7 @@ def test_a_driver_elsewhere_keeps_others_out_until_it_stalls_and_then_overwrites
             first.send_signal(signal.SIGCONT)
             assert "has taken it over" in first.communicate("first\n")[0]
             assert storage.read("record") == b"second"
-            probe(location, second.token)
+            probe(location, second)
     assert not is_live(storage) and storage.names() == ["record", LOCK]
 
 

@@ -1,4 +1,4 @@
-"""A run of one configuration, as whatever drives it sees it."""
+"""The seeds of one configuration in lockstep, as whatever drives them sees them."""
 
 from collections.abc import Sequence
 from typing import BinaryIO, Protocol
@@ -11,7 +11,7 @@ from qsweep.rl.log import Log
 from qsweep.rl.random_player import RandomPlayer
 
 
-class Trainer(Protocol):
+class Lockstep(Protocol):
     """What a seed does depends neither on the seeds beside it nor on where the run pauses."""
 
     diverged: list[int | None]  # for each seed, the position at which it was found not finite
@@ -39,6 +39,6 @@ class Trainer(Protocol):
     def close(self) -> None: ...
 
 
-def start(config: Config, seeds: Sequence[int], basis: Basis | None) -> Trainer:
+def start(config: Config, seeds: Sequence[int], basis: Basis | None) -> Lockstep:
     check_device(config)
     return Learner(config, seeds, basis) if config.kind.learns else RandomPlayer(config, seeds)
