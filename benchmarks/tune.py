@@ -28,12 +28,8 @@ def search(env: str, seed: int, out: Path) -> list[str]:
     subprocess.run(command, check=True, stdout=sys.stderr)
     seconds, named = time.monotonic() - started, Directory(out).winners()[env]
     table = qsweep.load(out).table(top=0).set_index("trial")
-    scores = [
-        "{confirmed:.1f} ({confirmed_low:.1f} to {confirmed_high:.1f}), {confirmed_seeds:.0f}".format(
-            **table.loc[trial]
-        )
-        for trial in (named["winner"], named["untuned"])
-    ]
+    form = "{confirmed:.1f} ({confirmed_low:.1f} to {confirmed_high:.1f}), {confirmed_seeds:.0f}"
+    scores = [form.format(**table.loc[trial]) for trial in (named["winner"], named["untuned"])]
     finished = table[table["status"] == "finished"]
     sizes = f"{finished['steps'].max():,}", str(len(finished)), str(finished["seeds"].sum())
     return [env, str(seed), clock(seconds), *sizes, *scores]

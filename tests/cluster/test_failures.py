@@ -1,7 +1,6 @@
 """Hosts and storage fail in the middle of a sweep."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -113,9 +112,8 @@ def test_results_can_be_read_while_asha_runs(lab, walk, s3, eventually):
     asha = ("scheduler.method=asha", "scheduler.grace=30", "scheduler.reduction=2")
     laptop.qsweep("cluster", "submit", walk.spec, *asha, "--out", out)
     eventually(lambda: laptop.training(out, beyond=30).keys() == {"one", "two"}, pause=3)
-    # Which setting varies among the trials so far depends on which of them reached the first rung first.
-    fitted = re.compile(r",(lr|gamma),[\d.]+,")
-    eventually(lambda: fitted.search(laptop.qsweep("glm", out, "--format", "csv", check=False).stdout), pause=5)
+    # Whether there is a fit yet depends on which trials came first: this early, some are still copies of each other.
+    eventually(lambda: "Runs are compared after" in laptop.qsweep("glm", out, check=False).stdout, pause=5)
 
     assert "running" in laptop.qsweep("status", out).stdout
     assert "Walk-v0" in laptop.qsweep("table", out).stdout
