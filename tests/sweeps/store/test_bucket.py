@@ -153,8 +153,8 @@ def test_a_run_goes_on_from_a_checkpoint_of_1_gb_through_delays_and_failures(tmp
         parts = [request.bytes for request in s3.requests if "partNumber" in request.path]
         print(f"a checkpoint of {size:,} bytes took {len(parts)} requests and {sum(parts):,} bytes")
         assert 10**9 < size < sum(parts) < 1.1 * size, "a part failed, and only that was sent again"
-        # A run that started again from nothing would be stopped again.
-        assert qsweep(*train, storage.location, env={"STOP_AT": "11000"}).wait() == 0
+        # At most 14,000 steps are left. A run that started again from nothing would be stopped again.
+        assert qsweep(*train, storage.location, env={"STOP_AT": "15000"}).wait() == 0
         assert qsweep(*train, "undisturbed").wait() == 0
         logs = {str(path.relative_to(tmp_path / "undisturbed")): path.read_bytes() for path in tmp_path.rglob("*.csv")}
         assert any(name.endswith("episodes.csv") for name in logs)
