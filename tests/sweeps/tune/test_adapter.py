@@ -42,7 +42,7 @@ def test_a_fault_in_the_driver_is_raised_and_not_taken_for_a_workers_death(tiny,
     faults, next_job = [], JobQueue.next_job
 
     def faulty(self, cores):
-        if self.running and not faults:
+        if self.jobs.running and not faults:
             faults.append(ZeroDivisionError("in the driver"))
             raise faults[0]
         return next_job(self, cores)
