@@ -11,7 +11,6 @@ import multiprocessing
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,7 +22,6 @@ from qsweep.sweeps.store.locations import open_storage
 from qsweep.sweeps.store.logs import EVENTS
 from qsweep.sweeps.store.recorder import Attempt, Recorder
 from qsweep.sweeps.store.records import pending_run
-from qsweep.sweeps.worker.job import WorkerOptions
 from tests.sweeps.store.s3_servers import Proxy, seaweedfs
 
 JOBS, SEEDS, PERIOD = 500, 3, 10.0
@@ -77,8 +75,7 @@ def records(location: str, server: Connection) -> None:
 
 
 def driver(location: str, server: Connection) -> None:
-    eager = partial(WorkerOptions, report_seconds=0.01)
-    with TemporaryDirectory() as folder, mock.patch("qsweep.sweeps.runner.WorkerOptions", eager):
+    with TemporaryDirectory() as folder, mock.patch("qsweep.sweeps.driver.clock._REPORT_SECONDS", 0.002):
         workers(Path(folder), count=4, out=location, results=2000)
 
 
