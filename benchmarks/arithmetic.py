@@ -25,8 +25,8 @@ def made_operations(learner: Learner) -> float:
     if not network.convolutions:
         return _operations(network, [])
     batch = learner.actor.replay.sample(np.random.default_rng(0).random((len(learner.seeds), size)), 1.0)
-    plans = [seed.plan for seed in learner.agent.online.stem.read(batch.states)]
-    shares = [[links.counts.mean() / layout.starts[0] / size for links, layout in plan] for plan in plans]
+    plans = [seed.steps for seed in learner.agent.online.stem.read(batch.states)]
+    shares = [[links.counts.mean() / layout.starts[0] / size for _, links, layout in plan] for plan in plans]
     return _operations(network, np.mean(shares, axis=0).tolist())
 
 

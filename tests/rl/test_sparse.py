@@ -26,7 +26,7 @@ def test_products_of_every_shape(inputs, outputs, batch):
         for shape in [(len(rows), inputs), (places, inputs, outputs), (1, outputs), (len(result.places), outputs)]
     )
 
-    g = kernels.convolve(x, links, result, weight, bias, lanes)  # a tile may read past the end of such an array
+    g = kernels.convolve(x, layout, links, result, weight, bias, lanes)  # a tile may read past the end of such an array
     z, g[:] = g.copy(), slopes
     gradients = np.full_like(weight, np.nan), np.full_like(bias, np.nan)
     kernels.weight_gradient(g, x, links, result, *gradients, lanes)
@@ -53,4 +53,4 @@ def test_only_what_moves_is_computed(recipe, blocks, layers):
 
     stem = Network(architecture, torch.zeros(1, architecture.size)).stem
     [images] = stem.read(States(frames.reshape(1, 9, -1), np.arange(8).reshape(1, 8, 1)))
-    assert (len(images.blocks), len(images.plan)) == (20 * 20 + blocks, layers)
+    assert (len(images.blocks), len(images.steps)) == (20 * 20 + blocks, layers)

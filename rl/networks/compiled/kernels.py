@@ -50,22 +50,37 @@ def _shares(layout: Layout) -> np.ndarray:
 
 
 @_inner
-def _links_of(links: Links, tap: int) -> tuple[Pointer, Pointer, np.int64]:
-    return at(links.sources[tap], 0), at(links.targets[tap], 0), np.int64(links.counts[tap])
+def _links_of(links: Links, tap: int, skipped: int) -> tuple[Pointer, Pointer, np.int64]:
+    first = tap * links.sources.shape[1] + skipped
+    return at(links.sources, first), at(links.targets, first), np.int64(links.counts[tap]) - skipped
+
+
+@_inner
+def _is_uniform(x: np.ndarray, rows: int) -> bool:
+    """Whether the first `rows` are all the same."""
+    above, below, differs = at(x, 0), at(x, x.shape[1]), False
+    for i in range((rows - 1) * x.shape[1]):
+        differs |= above[i] != below[i]
+    return not differs
 
 
 @_outer
 def convolve(
-    x: np.ndarray, links: Links, layout: Layout, weight: np.ndarray, bias: np.ndarray, lanes: Lanes
+    x: np.ndarray, inputs: Layout, links: Links, layout: Layout, weight: np.ndarray, bias: np.ndarray, lanes: Lanes
 ) -> np.ndarray:
     """Differences in, values out. weight (taps, inputs, outputs); bias (1, outputs)."""
     z = matrix(len(layout.places), bias.shape[1])
     for j in range(0, z.shape[1], len(lanes)):
         for row in range(len(z)):
             store(z, row, j, load(bias, 0, j, lanes) if row < layout.starts[0] else splat(0, lanes))
+    # The background of difference images is the same at every place, so only its last place is computed.
+    skipped = layout.starts[0] - 1 if _is_uniform(x, inputs.starts[0]) else 0
     for tap in range(len(weight)):
-        sources, targets, count = _links_of(links, tap)
+        sources, targets, count = _links_of(links, tap, skipped)
         multiply_rows(x, sources, at(weight[tap], 0), z.shape[1], z, targets, count)
+    for j in range(0, z.shape[1], len(lanes)):
+        for row in range(skipped):
+            store(z, row, j, load(z, skipped, j, lanes))
     _spread(z, layout, 1.0, lanes)
     return z
 
@@ -82,7 +97,7 @@ def weight_gradient(
             total += load(g, place, j, lanes)
         store(bias, 0, j, total)
     for tap in range(len(weight)):
-        sources, targets, count = _links_of(links, tap)
+        sources, targets, count = _links_of(links, tap, np.int64(0))
         correlate_rows(x, sources, g, targets, count, at(weight[tap], 0))
 
 
@@ -97,19 +112,20 @@ def input_gradient(g: np.ndarray, links: Links, inputs: Layout, weight: np.ndarr
     down = -(-rows // BLOCK) * BLOCK
     transposed = matrix(columns + BLOCK, down)
     for tap in range(taps):
-        sources, targets, count = _links_of(links, tap)
+        sources, targets, count = _links_of(links, tap, np.int64(0))
         transpose(at(weight[tap], 0), columns, rows, columns, at(transposed, 0), down)
         multiply_rows(g, targets, at(transposed, 0), down, out, sources, count)
     _collect(out, inputs, -1.0, lanes)
     return out
 
 
-@_outer
-def moments(z: np.ndarray, layout: Layout, running: np.ndarray, remember: bool, lanes: Lanes) -> np.ndarray:
-    """The batch's mean and variance (2, channels). With `remember`, `running` moves towards them."""
+@_inner
+def moments(
+    z: np.ndarray, layout: Layout, result: np.ndarray, running: np.ndarray, remember: bool, lanes: Lanes
+) -> None:
+    """Fill `result` (2, channels) with the batch's mean and variance. With `remember`, `running` follows them."""
     shares = _shares(layout)
     count = layout.starts[0] * (len(layout.starts) - 1)
-    result = np.empty((2, z.shape[1]), np.float32)
     for j in range(0, z.shape[1], len(lanes)):
         # Summed about a background row, which is near the mean: the variance is far smaller than the mean's square.
         origin = load(z, 0, j, lanes)
@@ -127,7 +143,6 @@ def moments(z: np.ndarray, layout: Layout, running: np.ndarray, remember: bool, 
         for j in range(z.shape[1]):
             running[0, j] += NORM_MOMENTUM * (result[0, j] - running[0, j])
             running[1, j] += NORM_MOMENTUM * (result[1, j] * count / max(count - 1, 1) - running[1, j])
-    return result
 
 
 @_inner
@@ -138,7 +153,7 @@ def _reciprocal_deviation(statistics: np.ndarray) -> np.ndarray:
     return result
 
 
-@_outer
+@_inner
 def activate(
     z: np.ndarray,
     layout: Layout,
@@ -162,7 +177,7 @@ def activate(
     return y
 
 
-@_outer
+@_inner
 def activation_gradient(
     g: np.ndarray,
     z: np.ndarray,
@@ -170,7 +185,7 @@ def activation_gradient(
     statistics: np.ndarray,
     norm: np.ndarray,
     leak: float,
-    norm_gradient: np.ndarray | None,
+    norm_gradient: np.ndarray,
     lanes: Lanes,
 ) -> None:
     """Turn `g` into the gradient of `z`. With a `norm_gradient` to fill, the statistics were the batch's own."""
@@ -185,7 +200,7 @@ def activation_gradient(
             store(g, row, j, d)
             gain_sum += d * standard
             shift_sum += d
-        if norm_gradient is not None:
+        if norm_gradient.size:
             store(norm_gradient, 0, j, gain_sum)
             store(norm_gradient, 1, j, shift_sum)
             shares = _shares(layout)
@@ -203,7 +218,7 @@ def _find_rows(layout: Layout, sample: int, row_at: np.ndarray) -> None:
         row_at[layout.places[row]] = row
 
 
-@_outer
+@_inner
 def pool(y: np.ndarray, layout: Layout, windows: np.ndarray, out: np.ndarray, lanes: Lanes) -> None:
     """Fill `out` (batch, windows * channels) with the maximum over the places of each of `windows`."""
     channels = y.shape[1]
@@ -219,7 +234,7 @@ def pool(y: np.ndarray, layout: Layout, windows: np.ndarray, out: np.ndarray, la
                 store(out, sample, window * channels + j, best)
 
 
-@_outer
+@_inner
 def pool_gradient(
     g: np.ndarray, y: np.ndarray, layout: Layout, windows: np.ndarray, pooled: np.ndarray, lanes: Lanes
 ) -> np.ndarray:

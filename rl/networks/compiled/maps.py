@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qsweep.jit import njit
+from qsweep.rl.native.pointers import at, copy
 from qsweep.rl.native.simd import Lanes, load, store
 from qsweep.rl.networks.architecture import Convolution
 from qsweep.rl.networks.compiled.gathered import matrix
@@ -23,7 +24,10 @@ class Layout(NamedTuple):
 
 
 class Links(NamedTuple):
-    """For each tap of a kernel, the input rows that it multiplies and the output rows that they feed."""
+    """For each tap of a kernel, the input rows that it multiplies and the output rows that they feed.
+
+    The background's come first, one for each output place.
+    """
 
     sources: np.ndarray  # (taps, room)
     targets: np.ndarray  # (taps, room)
@@ -35,23 +39,22 @@ class Reach(NamedTuple):
 
     pairs: np.ndarray
     starts: np.ndarray
-    taps: int
-    outputs: int
+    inputs: np.ndarray  # (taps, output places): the input place that each multiplies
 
 
 def reach(conv: Convolution) -> Reach:
     y, x, dy, dx = np.indices((*conv.output_size, conv.kernel, conv.kernel)).reshape(4, -1)
     inputs = (y * conv.stride + dy) * conv.width + x * conv.stride + dx
-    order = np.argsort(inputs, kind="stable")
+    order, taps = np.argsort(inputs, kind="stable"), conv.kernel**2
     pairs = np.stack([dy * conv.kernel + dx, y * conv.output_size[1] + x], axis=1)[order]
     starts = np.searchsorted(inputs[order], np.arange(conv.height * conv.width + 1))
-    return Reach(pairs.astype(np.uint32), starts.astype(np.uint32), conv.kernel**2, conv.output_places)
+    return Reach(*(array.astype(np.uint32, order="C") for array in (pairs, starts, inputs.reshape(-1, taps).T)))
 
 
 def dense_reach(places: int) -> Reach:
     """A dense layer is a convolution with a tap for each place of its input, and one place of output."""
     pairs = np.stack([np.arange(places), np.zeros(places, int)], axis=1)
-    return Reach(pairs.astype(np.uint32), np.arange(places + 1, dtype=np.uint32), places, 1)
+    return Reach(*(array.astype(np.uint32, order="C") for array in (pairs, np.arange(places + 1), pairs[:, :1])))
 
 
 @njit(cache=True)
@@ -83,11 +86,11 @@ def cut_blocks(
     width: int,
     unit: float,
     block: Lanes,
-) -> tuple[np.ndarray, Layout]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The map whose background is `bases[background]`, and whose samples add `images[plus] - bases[minus]` to it.
 
     images and bases (planes, height * width); plus and minus (batch, channels); background (channels,); `unit` scales
-    the values.
+    the values. Returns the map, and the places and starts of its layout.
     """
     batch, channels = plus.shape
     size = len(block)
@@ -140,36 +143,41 @@ def cut_blocks(
                     difference = new_pixels - load(bases, minus[sample, c], corner, block)
                     store(values, row, (c * size + dy) * size, difference * unit)
         starts[sample + 1] = rows
-    return values[:rows], Layout(places[:rows], starts)
+    return values[:rows], places[:rows], starts
 
 
 @njit(cache=True)
 def link(layout: Layout, reach: Reach) -> tuple[Links, Layout]:
     """Which rows feed which in a convolution of this layout, and the layout of its output."""
-    pairs, spans, outputs = reach.pairs, reach.starts, reach.outputs
-    inputs, ends = layout
+    (inputs, ends), (taps, outputs) = layout, reach.inputs.shape
     most = len(ends) * outputs
     room = min(len(inputs), most)
-    sources, targets = np.empty((reach.taps, room), np.uint32), np.empty((reach.taps, room), np.uint32)
-    counts = np.zeros(reach.taps, np.uint32)
-    places = np.empty(most, np.uint32)
-    starts = np.empty(len(ends), np.int64)
-    row_at = np.empty(outputs, np.uint32)
+    links = Links(np.empty((taps, room), np.uint32), np.empty((taps, room), np.uint32), np.empty(taps, np.uint32))
+    result = Layout(np.empty(most + 1, np.uint32), np.empty(len(ends), np.int64))
+    latest, free = np.empty(outputs, np.uint32), np.empty(taps, np.int64)  # each place's row, and each tap's next link
+    pairs, spans, places, row_at = at(reach.pairs, 0), at(reach.starts, 0), at(result.places, 0), at(latest, 0)
+    sources, targets, next_link = at(links.sources, 0), at(links.targets, 0), at(free, 0)
     for place in range(outputs):
-        row_at[place] = place
+        places[place] = row_at[place] = place
+    for tap in range(taps):
+        copy(at(reach.inputs, tap * outputs), at(sources, tap * room), outputs)
+        copy(places, at(targets, tap * room), outputs)
+        next_link[tap] = tap * room + outputs
 
-    rows, first, begin = outputs, 0, 0
-    for sample in range(len(ends)):  # the background first
-        for source in range(begin, ends[sample]):
+    rows = result.starts[0] = outputs
+    for sample in range(1, len(ends)):
+        first = rows
+        for source in range(ends[sample - 1], ends[sample]):
             place = inputs[np.uint64(source)]
-            for pair in range(spans[place], spans[np.uint32(place + 1)]):
-                tap, output = pairs[pair, 0], pairs[pair, 1]
-                fresh = row_at[output] < first
-                target = np.uint32(rows if fresh else row_at[output])
-                rows += fresh
-                row_at[output], places[target] = target, output
-                count = counts[tap]
-                sources[tap, count], targets[tap, count], counts[tap] = source, target, count + 1
-        starts[sample] = first = rows
-        begin = ends[sample]
-    return Links(sources, targets, counts), Layout(places[:rows], starts)
+            for pair in range(spans[place], spans[place + 1]):
+                tap, output = pairs[2 * pair], pairs[2 * pair + 1]
+                held, entry = row_at[output], next_link[tap]
+                is_new = held < first
+                target = rows if is_new else held
+                places[rows], row_at[output] = output, target
+                rows += is_new
+                sources[entry], targets[entry], next_link[tap] = source, target, entry + 1
+        result.starts[sample] = rows
+    for tap in range(taps):
+        links.counts[tap] = free[tap] - tap * room
+    return links, Layout(result.places[:rows], result.starts)

@@ -1,5 +1,7 @@
 """The convolutions on a CPU, which compute only where an image differs from the batch's background."""
 
+import math
+from collections.abc import Sequence
 from copy import copy
 from typing import NamedTuple
 
@@ -9,57 +11,45 @@ from torch import Tensor
 from qsweep.rl.config import Config
 from qsweep.rl.native.simd import lanes_for
 from qsweep.rl.networks.architecture import Architecture
-from qsweep.rl.networks.compiled import kernels, maps
+from qsweep.rl.networks.compiled import maps, passes
 from qsweep.rl.networks.compiled.dense import fits_cache
+from qsweep.rl.networks.compiled.kernels import NORM_EPSILON
 from qsweep.rl.networks.compiled.stem import Mode
 from qsweep.rl.replay.batches import States
 
 
 class Images(NamedTuple):
-    """One seed's batch: its blocks, and the links and output layout of each layer."""
+    """One seed's batch."""
 
     blocks: np.ndarray
-    plan: list[tuple[maps.Links, maps.Layout]]
+    steps: Sequence[passes.Step]
+    batch: int
 
 
-class _Layer:
-    """One seed's convolution or dense layer, batch norm and leaky ReLU."""
+def _layer(
+    tensors: dict[str, Tensor], gradients: dict[str, Tensor], name: str, taps: int, seed: int, leak: float
+) -> passes.Layer:
+    """One seed's views of a layer's tensors, in the shapes that the kernels take."""
+    outputs = tensors[f"{name}.weight"].shape[-1]
 
-    def __init__(
-        self, tensors: dict[str, np.ndarray], gradients: dict[str, np.ndarray], leak: float, last: bool
-    ) -> None:
-        self.weight, self.bias = tensors["weight"], tensors["bias"]
-        self.gradients, self.leak, self.last = gradients, leak, last
-        _, inputs, outputs = self.weight.shape
-        self.input_lanes, self.lanes = lanes_for(inputs), lanes_for(outputs)
-        self.normalises = "norm" in tensors
-        identity = np.repeat(np.array([[1], [0], [0], [1 - kernels.NORM_EPSILON]], np.float32), outputs, axis=1)
-        self.norm, self.running = tensors.get("norm", identity[:2]), tensors.get("running", identity[2:])
-        self.measured = self.running
+    def array(source: dict[str, Tensor], part: str, otherwise: list[float], *shape: int) -> np.ndarray:
+        if (tensor := source.get(f"{name}.{part}")) is None:
+            return np.repeat(np.array(otherwise, np.float32), outputs).reshape(*shape, outputs)
+        return tensor[seed].numpy().reshape(*shape, outputs)
 
-    def forward(self, x: np.ndarray, links: maps.Links, layout: maps.Layout, mode: Mode) -> np.ndarray:
-        z = kernels.convolve(x, links, layout, self.weight, self.bias, self.lanes)
-        if self.normalises and mode in (Mode.MEASURE, Mode.LEARN):
-            self.measured = kernels.moments(z, layout, self.running, mode is Mode.LEARN, self.lanes)
-        statistics = self.running if mode is Mode.ACT else self.measured
-        if mode is Mode.LEARN:
-            self.kept = x, z, statistics, links, layout
-        return kernels.activate(z, layout, statistics, self.norm, self.leak, not self.last, self.lanes)
-
-    def backward(self, g: np.ndarray, inputs: maps.Layout | None) -> np.ndarray:
-        x, z, statistics, links, layout = self.kept
-        del self.kept
-        weight, bias, norm = self.gradients["weight"], self.gradients["bias"], self.gradients.get("norm")
-        kernels.activation_gradient(g, z, layout, statistics, self.norm, self.leak, norm, self.lanes)
-        kernels.weight_gradient(g, x, links, layout, weight, bias, self.lanes)
-        return g if inputs is None else kernels.input_gradient(g, links, inputs, self.weight, self.input_lanes)
-
-
-def _arrays(tensors: dict[str, Tensor], layer: str, taps: int, seed: int) -> dict[str, np.ndarray]:
-    """A layer's tensors in the shapes that the kernels take."""
-    shapes = {"weight": (taps, -1), "bias": (1,), "norm": (2,), "running": (2,)}
-    found = {part: tensors[name][seed].numpy() for part in shapes if (name := f"{layer}.{part}") in tensors}
-    return {part: array.reshape(*shapes[part], array.shape[-1]) for part, array in found.items()}
+    running = array(tensors, "running", [0, 1 - NORM_EPSILON], 2)
+    return passes.Layer(
+        weight=array(tensors, "weight", [], taps, -1),
+        bias=array(tensors, "bias", [], 1),
+        norm=array(tensors, "norm", [1, 0], 2),
+        running=running,
+        measured=running.copy(),
+        weight_gradient=array(gradients, "weight", [], taps, -1),
+        bias_gradient=array(gradients, "bias", [], -1),
+        norm_gradient=array(gradients, "norm", [], -1),
+        normalises=f"{name}.norm" in tensors,
+        leak=float(leak),
+    )
 
 
 def _keeps_rounding(config: Config) -> bool:
@@ -91,26 +81,23 @@ class SparseConvolutions:
         if _takes_dense_layer(architecture):
             reaches[architecture.dense[0]], height, width = maps.dense_reach(height * width), 1, 1
             self.rest.dense, self.rest.widths = architecture.dense[1:], architecture.widths[1:]
-        self.reaches, self.features, last = list(reaches.values()), self.rest.widths[0], next(reversed(reaches))
+        self.reaches, self.features = passes.typed_list(tuple(reaches.values())), self.rest.widths[0]
         self.planned: tuple[bytes, bytes] | None = None
-        self.plan: list[tuple[maps.Links, maps.Layout]] = []
+        self.lanes = lanes_for(math.gcd(*(tensors[f"{name}.weight"].shape[-1] for name in reaches)))
         self.seeds = [
-            [
-                _Layer(
-                    _arrays(tensors, name, reach.taps, seed),
-                    _arrays(gradients, name, reach.taps, seed),
-                    config.slope,
-                    name == last,
+            passes.typed_list(
+                tuple(
+                    _layer(tensors, gradients, name, len(reach.inputs), seed, config.slope)
+                    for name, reach in reaches.items()
                 )
-                for name, reach in reaches.items()
-            ]
+            )
             for seed in range(len(tensors["head.bias"]))
         ]
         y, x, dy, dx = np.indices((height // size, width // size, size, size))
         self.windows = ((y * size + dy) * width + x * size + dx).reshape(-1, size * size).astype(np.uint32)
 
     def read(self, states: States) -> list[Images]:
-        return [self._cut(images, slots) for images, slots in zip(states.rows, states.slots, strict=True)]
+        return [self._cut(states.rows[seed], states.slots[seed]) for seed in range(len(states.slots))]
 
     def _cut(self, images: np.ndarray, slots: np.ndarray) -> Images:
         held, channels = self.format, self.channels
@@ -126,35 +113,25 @@ class SparseConvolutions:
         else:
             background = plus[0]
         minus = slots[:, :-channels].copy() if held.subtracts else background[None].repeat(len(plus), axis=0)
-        blocks, layout = maps.cut_blocks(images, plus, bases, minus, background, self.width, held.unit, self.block)
-        return Images(blocks, self._plan(layout))
-
-    def _plan(self, layout: maps.Layout) -> list[tuple[maps.Links, maps.Layout]]:
-        """Dense images, such as the Mini models', have the same layout every time."""
-        if (key := (layout.places.tobytes(), layout.starts.tobytes())) != self.planned:
-            self.planned, self.plan = key, []
-            for reach in self.reaches:
-                links, layout = maps.link(layout, reach)
-                self.plan.append((links, layout))
-        return self.plan
+        blocks, places, starts = maps.cut_blocks(
+            images, plus, bases, minus, background, self.width, held.unit, self.block
+        )
+        # Dense images, such as the Mini models', have the same layout every time.
+        if (layout := (places.tobytes(), starts.tobytes())) != self.planned:
+            self.planned, self.steps = layout, passes.plan(places, starts, self.reaches)
+        return Images(blocks, self.steps, len(slots))
 
     def forward(self, inputs: list[Images], mode: Mode) -> np.ndarray:
-        batch = len(inputs[0].plan[0][1].starts) - 1
-        pooled = np.empty((len(inputs), batch, self.features), np.float32)
-        outputs = []
-        for layers, (x, plan), out in zip(self.seeds, inputs, pooled, strict=True):
-            for layer, (links, layout) in zip(layers, plan, strict=True):
-                x = layer.forward(x, links, layout, mode)
-            kernels.pool(x, layout, self.windows, out, layer.lanes)
-            outputs.append(x)
+        pooled = np.empty((len(inputs), inputs[0].batch, self.features), np.float32)
+        kept = [
+            passes.forward(self.seeds[seed], blocks, steps, int(mode), self.windows, pooled[seed], self.lanes)
+            for seed, (blocks, steps, _) in enumerate(inputs)
+        ]
         if mode is Mode.LEARN:
-            self.kept = inputs, outputs, pooled
+            self.kept = inputs, kept, pooled
         return pooled
 
     def backward(self, gradient: np.ndarray) -> None:
-        for layers, g, images, y, pooled in zip(self.seeds, gradient, *self.kept, strict=True):
-            layouts = [layout for _, layout in images.plan]
-            g = kernels.pool_gradient(g, y, layouts[-1], self.windows, pooled, layers[-1].lanes)
-            for i in reversed(range(len(layers))):
-                g = layers[i].backward(g, layouts[i - 1] if i else None)
+        for layers, g, images, kept, pooled in zip(self.seeds, gradient, *self.kept, strict=True):
+            passes.backward(layers, kept, images.steps, g, self.windows, pooled, self.lanes)
         del self.kept
