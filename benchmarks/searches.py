@@ -27,6 +27,7 @@ from qsweep.sweeps.search.state import FINAL, RunState
 from qsweep.sweeps.search.surrogate import Surrogate
 from qsweep.sweeps.search.tpe import Tpe, distribution
 from qsweep.sweeps.search.trial import Trial
+from qsweep.sweeps.spec import sections
 from qsweep.sweeps.spec.dimensions import Range, identity
 from qsweep.sweeps.spec.space import Point, dimensions
 from qsweep.sweeps.spec.variants import varies
@@ -89,7 +90,8 @@ class Curves:
 
 class RecordedTpe(Tpe):
     def __init__(self, curves: Curves, order: int, raced: bool) -> None:
-        spec = curves.spec.model_copy(update={"search": curves.spec.search.model_copy(update={"seed": 1000 * order})})
+        search = curves.spec.search.model_copy(update={"seed": 1000 * order})
+        spec = curves.spec.model_copy(update={"search": search, "scheduler": sections.Race() if raced else None})
         super().__init__(spec, curves.env, curves.env, [], set(), 0.0)
         self._curves, self._raced, self._untried = curves, raced, set(range(len(curves.trials)))
         self.left = len(self._untried)
@@ -201,6 +203,7 @@ def main(
     orders: int = 50,
     runs: Annotated[int, typer.Option(help="The most that a search may train.")] = 100,
     env: Annotated[list[str] | None, typer.Option(help="By default all.")] = None,
+    search: Annotated[list[str] | None, typer.Option(help="By its name in the table. By default all.")] = None,
 ) -> None:
     """Print each search's mean score after some runs, and the runs that this mean needs to reach given scores."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -210,7 +213,10 @@ def main(
         means = curves.scores[:, :, -1].mean(axis=1)
         goals = [means.mean() + share * (means.max() - means.mean()) for share in SHARES]
         print(f"\n{game}: {len(means)} configurations, whose mean is {means.mean():.1f} and best {means.max():.1f}")
-        found = {name: np.array([replay(curves, name, order, runs) for order in range(orders)]) for name in SEARCHES}
+        found = {
+            name: np.array([replay(curves, name, order, runs) for order in range(orders)])
+            for name in search or SEARCHES
+        }
         headings = ["Search", *(f"After {mark} runs" for mark in marks), *(f"Runs to {goal:.0f}" for goal in goals)]
         for place, unit in enumerate(UNITS):
             print(f"\nIn units of {unit}:")

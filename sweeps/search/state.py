@@ -159,6 +159,13 @@ class TrialState:
         return [run.score for run in runs if run.tier == Tier.FINISHED and run.score is not None]
 
     @property
+    def pruned_at(self) -> tuple[int, float] | None:
+        """The rung at which ASHA stopped it, and its score there."""
+        if self.rungs and not (last := self.rungs[-1]).passed and last.score is not None:
+            return last.position, last.score
+        return None
+
+    @property
     def tier(self) -> Tier:
         """That of its worst search seed, so that a configuration cannot gain by losing one."""
         return max((run.tier for run in self.search.values()), default=Tier.UNFINISHED)

@@ -110,8 +110,8 @@ def _outcomes(trial: Trial) -> list[tuple[float, ...]]:
     """What its runs rank by: finished ones first, then a pruned trial by its rung and score, and then a lost one."""
     if results := trial.results:
         return [(2, score) for score in results]
-    if trial.rungs and not (last := trial.rungs[-1]).passed and last.score is not None:
-        return [(1, last.position, last.score)]
+    if rung := trial.pruned_at:
+        return [(1, *rung)]
     return [(0,)] if trial.tier == Tier.LOST else []
 
 

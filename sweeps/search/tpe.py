@@ -10,6 +10,7 @@ from optuna.trial import TrialState
 
 from qsweep.sweeps.search.draws import Draws
 from qsweep.sweeps.search.state import Tier
+from qsweep.sweeps.search.surrogate import Surrogate
 from qsweep.sweeps.search.trial import Trial
 from qsweep.sweeps.spec.dimensions import Dimension, Range, contains, identity
 from qsweep.sweeps.spec.schema import Spec
@@ -28,6 +29,7 @@ class Tpe(Draws):
         self._origin, self._space = origin(env, variant), dimensions(spec, variant)
         self._distributions = {name: distribution(values) for name, values in self._space.items()}
         self._trials = {trial.id: trial for trial in known}
+        self._surrogate = Surrogate(self._space, is_timed=False) if spec.race else None
         self._asked: optuna.Trial | None = None
         self._rebuild()
 
@@ -45,7 +47,7 @@ class Tpe(Draws):
     def tell(self, trial: Trial) -> None:
         """It may be told again, with another score."""
         self._trials[trial.id] = trial
-        if (asked := self._open.pop(trial.id, None)) is None:
+        if (asked := self._open.pop(trial.id, None)) is None or self._surrogate:
             self._stale += 1
             return
         state, score, reports = _outcome(trial)
@@ -60,7 +62,7 @@ class Tpe(Draws):
         sampler = optuna.samplers.TPESampler(seed=seed, constant_liar=True)
         self.study = optuna.create_study(direction="maximize", sampler=sampler)
         self._open: dict[str, optuna.Trial] = {}
-        self._stale = 0
+        self._stale, modelled = 0, self._modelled_scores()
         for trial in self._trials.values():
             if (params := self._params(trial)) is None:
                 continue
@@ -71,12 +73,19 @@ class Tpe(Draws):
             self.study.add_trial(
                 optuna.trial.create_trial(
                     state=state,
-                    value=score,
+                    value=modelled.get(trial, score),
                     params=params,
                     distributions=self._distributions,
                     intermediate_values=reports,
                 )
             )
+
+    def _modelled_scores(self) -> dict[Trial, float]:
+        """A race retests only a few trials of a region that had a lucky first seed, and the rest keep their scores."""
+        if not self._surrogate or not (finished := [trial for trial in self._trials.values() if trial.results]):
+            return {}
+        beliefs = self._surrogate.of_points(self._trials.values(), [trial.values_of(self._space) for trial in finished])
+        return {trial: (own.low + own.high) / 2 for trial, own in zip(finished, beliefs, strict=True)}
 
     def _proposals(self) -> Iterator[Point]:
         for _ in range(_TRIES):
@@ -109,9 +118,7 @@ def _outcome(trial: Trial) -> tuple[TrialState, float | None, dict[int, float]]:
     """Optuna ranks finished trials first, then pruned ones by rung and score, then those with neither."""
     if results := trial.results:
         return TrialState.COMPLETE, statistics.fmean(results), {}
-    if trial.rungs and not (last := trial.rungs[-1]).passed and last.score is not None:
-        return TrialState.PRUNED, None, {last.position: last.score}
-    return TrialState.PRUNED, None, {}
+    return TrialState.PRUNED, None, dict([rung] if (rung := trial.pruned_at) else [])
 
 
 def distribution(values: Dimension) -> BaseDistribution:

@@ -146,7 +146,7 @@ def test_after_each_step_of_a_random_history_every_command_agrees(tiny, drive, t
 def test_every_command_agrees_on_races_time_limits_and_requests(tiny, drive, tmp_path, history):
     rng, out = random.Random(history), tmp_path / "sweep"
     scheduler = ("race", "race", None, {"grace": 50, "reduction": 2})[history % 4]
-    method, seconds, values, driver = ("gp", "grid", "tpe", "random")[history % 4], 0, 6, None
+    method, seconds, values, driver = ("gp", "grid", "tpe", "random")[(history + history // 4) % 4], 0, 6, None
     variants = {"plain": {}, "long": {"n_step": 3}} if history > 4 else {}
 
     def befall(job):

@@ -81,11 +81,12 @@ def test_one_lucky_seed_does_not_lead_a_mean_over_many(tiny):
     assert ranking.winner([lucky, steady]) is lucky
 
 
-def test_a_search_leaves_a_region_that_later_seeds_show_to_be_poor(tiny):
+@pytest.mark.parametrize("method", ["gp", "tpe"])
+def test_a_search_leaves_a_region_that_later_seeds_show_to_be_poor(tiny, method):
     def score(rate, seed, env):  # a high rate does well on the first seed alone
         return 3 if rate > 0.01 and not seed else -abs(math.log10(rate) + 4) - 9 * (rate > 0.01)
 
-    spec = tiny(RANGE, search={"method": "gp", "samples": 40}, scheduler="race", seeds=3)
+    spec = tiny(RANGE, search={"method": method, "samples": 40}, scheduler="race", seeds=3)
     rates = [trial.settings["lr"] for trial in play(spec, score)[1][ENV]]
     assert len(rates) == 40 and sum(rate > 0.01 for rate in rates[25:]) <= 4
 
@@ -137,11 +138,11 @@ def test_the_race_is_the_default_where_nothing_says_how_to_spend_seeds(written, 
         assert (own.scheduler and own.scheduler.method, len(own.seeds)) == (scheduler, seeds)
 
 
-@pytest.mark.parametrize("method", ["grid", "gp"])
+@pytest.mark.parametrize("method", ["grid", "gp", "tpe"])
 @pytest.mark.parametrize("shared", [False, True])
 def test_a_race_that_keeps_crashing_confirms_and_leaves_nothing_undone(tiny, drive, tmp_path, results, method, shared):
     space = {"lr": [0.03, 0.003, 0.0003], "env": [ENV, "Acrobot-v1"][: 1 + shared]}
-    keys = {"search": {"method": method, "samples": 3 if method == "gp" else None}, "seeds": 3}
+    keys = {"search": {"method": method, "samples": None if method == "grid" else 3}, "seeds": 3}
     keys |= {"scheduler": {"shared": shared}, "confirm": {"top": 1, "seeds": 2, "untuned": True}}
     spec = tiny(space, {"updates": 120, "max_episode_steps": 60}, **keys)
     for crash in range(200):
