@@ -43,6 +43,7 @@ class Estimate:
     confirm_steps: Counter[Kind]
     trial_bytes: int  # of the largest trial
     kinds: dict[Kind, Config]  # an example of each
+    varied: set[Kind]  # those of which the example's description does not fit all
     notes: list[str]  # for the user, before anything trains
 
     def __str__(self) -> str:
@@ -82,10 +83,14 @@ class Estimate:
 
     def descriptions(self) -> list[str]:
         """What will train on what."""
-        shown = list(self.kinds.values())[:_MOST_DESCRIBED]
-        lines = [summary(config) + (f", by {config.path}" if config.kind.learns else "") for config in shown]
+        shown = list(self.kinds.items())[:_MOST_DESCRIBED]
+        lines = [_description(config) + "; the sweep varies this" * (kind in self.varied) for kind, config in shown]
         more = len(self.kinds) - len(lines)
-        return lines + [f"and {counted(more, 'more pair')} of a model and a game"] * bool(more)
+        return lines + [f"{counted(more, 'more pair')} of a model and a game"] * bool(more)
+
+
+def _description(config: Config) -> str:
+    return summary(config) + (f", by {config.path}" if config.kind.learns else "")
 
 
 def estimate(
@@ -144,6 +149,7 @@ def estimate(
         confirm_steps=_steps(_confirmation(spec, trials, longest, searching=bool(left))),
         trial_bytes=max(sizes.values()),
         kinds=dict(sorted(kinds.items(), key=lambda item: spec.envs.index(item[0][0]))),
+        varied={_kind(config) for config in corners if _description(config) != _description(kinds[_kind(config)])},
         notes=notes + effects.unused(spec, possible) + _remarks(corners),
     )
 

@@ -62,3 +62,11 @@ def test_a_contradiction_is_left_out_and_named_with_its_place():
 def test_an_unknown_game_is_refused_even_for_a_random_player():
     with pytest.raises(ValueError, match="Nowhere"):
         estimate(load_spec({}, ["env=cartpole,Nowhere-v0", "model=Random"]))
+
+
+@pytest.mark.parametrize(
+    ("swept", "is_varied"), [("space.layers=8,16", True), ("steps=500,900", True), ("lr=0.1,0.2", False)]
+)
+def test_a_description_says_when_it_fits_only_some_trials(swept, is_varied):
+    [line] = estimate(load_spec({"base": {"env": "CartPole-v1"}}, [swept])).descriptions()
+    assert line.endswith("; the sweep varies this") == is_varied
