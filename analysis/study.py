@@ -10,7 +10,7 @@ from qsweep.analysis.ranking import Entry, rank_configurations, rank_runs
 from qsweep.analysis.runs import Run, Scale, Sweep
 from qsweep.analysis.scoring import WINDOWS, common_measure, scored, scored_from_records
 from qsweep.analysis.stats.ties import mark_ties
-from qsweep.analysis.values import UNRECORDED, known_name, levels, listed, matches, show
+from qsweep.analysis.values import UNRECORDED, describe, known_name, levels, listed, matches, show
 from qsweep.sweeps.spec.measures import MEASURES
 from qsweep.sweeps.wording import counted
 
@@ -80,6 +80,26 @@ class Study:
 
     def varied(self, run: Run) -> dict[str, Any]:
         return {name: self.setting(run, name) for name in self.names}
+
+    @cached_property
+    def factors(self) -> list[str]:
+        """`names`, but for the settings that only follow the variant, and so have no effect of their own to show."""
+        rows = [self.varied(run) for run in {id(run.settings): run for run in self.runs}.values()]
+        if len(variants := {row.get("variant") for row in rows}) < 2:
+            return self.names
+        return [
+            name
+            for name in self.names
+            if name == "variant" or len({(row["variant"], row[name]) for row in rows}) > len(variants)
+        ]
+
+    def described(self, run: Run) -> str:
+        return describe({name: self.setting(run, name) for name in self.factors})
+
+    @property
+    def variant_order(self) -> list[str]:
+        """The variant that others are set against comes first: `baseline`, or else the spec's first."""
+        return ["baseline", *(name for sweep in self.sweeps for name in sweep.spec.get("variants") or ())]
 
     @cached_property
     def by_env(self) -> dict[str, list[Run]]:

@@ -80,7 +80,7 @@ class ComparisonFigures:
         low, high = np.quantile(np.concatenate(list(scores.values())), [0.02, 0.98])
         low, high = (low, high) if self._comparison.is_raw else (min(low, 0), max(high, 1))
         margin = 0.02 * (high - low) or 1
-        thresholds = np.linspace(low - margin, high + margin, 200)
+        thresholds = np.linspace(low - margin, high + margin, 600)
         figure, [axes] = self._blank(1, 1, 2.6)
         for method, own in scores.items():
             shares = bootstrap.percentiles(bootstrap.profile(own, self._weights[method], thresholds))
@@ -121,7 +121,8 @@ class ComparisonFigures:
                     self._draw(axes, method, curves.positions[game][known], band, 1.1)
             axes.set_title(label(game, round(11 * self._width / columns)), fontsize=8)
             count_axis(axes, "")
-            axes.locator_params(nbins=3)
+            axes.locator_params(axis="y", nbins=3)
+            axes.locator_params(axis="x", nbins=3 if columns > 2 else 5, steps=[1, 2, 2.5, 5, 10])
             axes.tick_params(labelsize=7)
         for axes in panels[len(games) :]:
             axes.set_visible(False)

@@ -31,7 +31,7 @@ from qsweep.analysis.stats.copies import originals
 from qsweep.analysis.stats.curves import band
 from qsweep.analysis.study import Study
 from qsweep.analysis.tables.formats import score_text
-from qsweep.analysis.values import describe, levels, show
+from qsweep.analysis.values import levels, show
 
 MOST_COLUMNS = 8
 MOST_CELLS = 96
@@ -60,7 +60,7 @@ def curves_figure(study: Study, ranking: list[Entry]) -> Figure | None:
     if not panels:
         return None
     rows = 2 if len(panels) == 4 else 1
-    names = [label(f"#{entry.rank}  {describe(entry.settings)}", 140) for entry in entries]
+    names = [label(f"#{entry.rank}  {study.described(entry.runs[0])}", 140) for entry in entries]
     across = max(1, 140 // (max(map(len, names)) + 7))
     figure = blank(2.7 * rows + 0.2 * math.ceil(len(names) / across))
     ratios = (1.6, 1, 1) if len(panels) == 3 else None
@@ -154,7 +154,7 @@ def _label(axes: Axes, layout: _Layout, limits: tuple[float, float], end: float,
 
 def _by_settings(study: Study, ranking: list[Entry]) -> _Layout | None:
     """Some settings across and the others down, split so as to leave the fewest gaps."""
-    values = {name: levels(entry.settings[name] for entry in ranking) for name in study.names}
+    values = {name: levels(entry.settings[name] for entry in ranking) for name in study.factors}
     names = [name for name in values if len(values[name]) > 1]
     if len(ranking) > MOST_CELLS or not 0 < len(names) <= 8 or study.scales:
         return None

@@ -82,7 +82,7 @@ def importance_figure(result: Importance) -> Figure:
 
 def marginals_figure(study: Study, model: Model, best: Entry, importance: Importance | None = None) -> Figure | None:
     """The scores that the model was fitted on, against each setting. `importance` adds its curves, and its order."""
-    order = importance.effects if importance else study.names
+    order = importance.effects if importance else study.factors
     values = {name: [study.setting(run, name) for run in model.runs] for name in order}
     names = [name for name in values if len(set(values[name])) > 1][:_MOST_PANELS]
     if not names:

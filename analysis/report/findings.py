@@ -1,6 +1,8 @@
 """The answers that lead a report, as sentences."""
 
+import itertools
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from qsweep.analysis.ranking import Entry
@@ -116,7 +118,8 @@ def _percent(share: float) -> str:
 def edges(study: Study, ranking: list[Entry]) -> str:
     """Whether a wider search might find better."""
     ends, pairs, inside = [], [], []
-    for name, value in ranking[0].settings.items():
+    for name in study.factors:
+        value = ranking[0].settings[name]
         tried = sorted({entry.settings[name] for entry in ranking if is_number(entry.settings[name])})
         if not is_number(value) or len(tried) < 2:
             continue
@@ -139,7 +142,7 @@ def edges(study: Study, ranking: list[Entry]) -> str:
         said.append(f"Not in {listed(inside)}.")
     if pairs:
         said.append(f"Only two values were tried of {listed(pairs)}.")
-    return " ".join(said) or "No numeric setting varies."
+    return " ".join(said) or f"No numeric setting varies{' within a variant' * (study.factors != study.names)}."
 
 
 def _is_level(ranking: list[Entry], name: str) -> bool:
@@ -172,12 +175,21 @@ def compromise(study: Study) -> Compromise | None:
             if can_win(entry):
                 shared[tuple(entry.settings[name] for name in names)][env] = entry
 
+    places = {entry: place for ranking in rankings.values() for entry, place in _places(ranking)}
+
     def place(values: tuple[Any, ...]) -> tuple[float, float]:
-        ranks = [(entry.rank - 1) / len(rankings[env]) for env, entry in shared[values].items()]
+        ranks = [places[entry] for entry in shared[values].values()]
         return round(sum(ranks), 9), max(ranks)
 
     best = min((values for values, entries in shared.items() if len(entries) == len(rankings)), key=place, default=None)
     return None if best is None else Compromise(dict(zip(names, best, strict=True)), shared[best])
+
+
+def _places(ranking: list[Entry]) -> Iterator[tuple[Entry, float]]:
+    """From 0 for the best towards 1. Neighbours that score exactly the same share the mean of their places."""
+    for _, group in itertools.groupby(ranking, lambda entry: (entry.tier, entry.mean, entry.mean_of("confirm"))):
+        level = list(group)
+        yield from ((entry, ((level[0].rank + level[-1].rank) / 2 - 1) / len(ranking)) for entry in level)
 
 
 def gives_up(entry: Entry, best: Entry) -> tuple[float, float, str]:

@@ -25,7 +25,6 @@ from qsweep.analysis.stats.learning import PUBLISHED, best_test_phase, learning
 from qsweep.analysis.study import Study
 from qsweep.analysis.tables.formats import Row
 from qsweep.analysis.tables.ranking import entry_row, run_row
-from qsweep.analysis.values import describe
 from qsweep.pca.basis import Basis
 from qsweep.sweeps.search.ranking import can_win
 from qsweep.sweeps.store.directory import basis_file
@@ -113,7 +112,7 @@ class Section:
         assert self.test_phase
         _, position, run = self.test_phase
         when = f"after {position:,} {self.study.unit}"
-        return ", ".join(filter(None, [describe(self.study.varied(run)), f"seed {run.seed}", when]))
+        return ", ".join(filter(None, [self.study.described(run), f"seed {run.seed}", when]))
 
     @property
     def rank_of_best_run(self) -> int:

@@ -26,13 +26,16 @@ class Term:
         return ":".join(self.factors) or "Intercept"
 
 
-def factor_terms(name: str, values: Sequence[Any], scale: Scale | None) -> list[Term]:
+def factor_terms(name: str, values: Sequence[Any], scale: Scale | None, references: Sequence[Any]) -> list[Term]:
+    """The reference is the first of `references` among the values, or else the plainest value."""
+
     def indicator(level: Any, reference: Any) -> Term:
         return Term((name,), level, reference, np.array([value == level for value in values], float))
 
     if scale is None:
-        reference, *others = levels(values)
-        return [indicator(level, reference) for level in others]
+        present = levels(values)
+        reference = next(level for level in (*references, *present) if level in present)
+        return [indicator(level, reference) for level in present if level != reference]
     # Centred, so that the intercept, and the other effects under interactions, are those inside the range.
     centre = float(f"{scale.value(0.5):.3g}")
     numbers = np.array([value if is_number(value) else centre for value in values], float)

@@ -55,7 +55,7 @@ def _model(study: Study, runs: list[Run], chosen: list[str], interactions: bool)
         groups = list(by_point.values())
         if len(groups) < len(scores):
             remarks.append("Settings were sampled, so each configuration enters once, as its mean over seeds.")
-    values = {name: [study.setting(group[0], name) for group in groups] for name in chosen or study.names}
+    values = {name: [study.setting(group[0], name) for group in groups] for name in chosen or study.factors}
     if constant := [name for name in chosen if len(set(values[name])) == 1]:
         remarks.append(f"Left out, having one value: {listed(constant)}.")
     means = [float(np.mean([scores[run] for run in group])) for group in groups]
@@ -67,6 +67,7 @@ def _model(study: Study, runs: list[Run], chosen: list[str], interactions: bool)
         interactions,
         seeds=[[run.seed for run in group] for group in groups],
         originals=[frozenset(original[run] for run in group) for group in groups],
+        references={"variant": study.variant_order},
     )
     result.remarks = remarks + unequal_data(study, runs) + copies(study, runs) + result.remarks
     return Model(result, budget, [group[0] for group in groups], means)

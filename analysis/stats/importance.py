@@ -79,7 +79,7 @@ def importance(study: Study, env: str) -> Importance:
     for run in scores:
         by_point[tuple(study.varied(run).values())].append(run)
     trials = list(by_point.values())
-    values = {name: [study.setting(own[0], name) for own in trials] for name in study.names}
+    values = {name: [study.setting(own[0], name) for own in trials] for name in study.factors}
     values = {name: own for name, own in values.items() if len(set(own)) > 1}
     means = np.array([np.mean([scores[run] for run in own]) for own in trials])
     groups = _groups(trials)

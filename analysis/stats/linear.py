@@ -44,10 +44,12 @@ def fit(
     interactions: bool,
     seeds: Sequence[Sequence[Hashable]] | None = None,
     originals: Sequence[Hashable] | None = None,
+    references: Mapping[str, Sequence[Any]] | None = None,
 ) -> Fit:
     """Fit `scores` on `factors`: as numbers those that have a scale, and the others as categories.
 
     `seeds` gives the seeds that each score is the mean of. Scores with equal `originals` are copies of each other.
+    `references` gives the levels of a factor that are preferred as its reference.
     """
     size = len(scores)
     if not factors:
@@ -63,7 +65,11 @@ def fit(
     numbers: dict[Hashable, int] = {}
     groups = np.array([numbers.setdefault(original, len(numbers)) for original in originals or range(size)])
     blocks = seed_terms(seeds, np.unique(groups, return_index=True)[1]) if seeds else []
-    main = [term for name, values in factors.items() for term in factor_terms(name, values, scales.get(name))]
+    main = [
+        term
+        for name, values in factors.items()
+        for term in factor_terms(name, values, scales.get(name), (references or {}).get(name, ()))
+    ]
     # An N/A level usually repeats what `model` says. Coming last, it is the one that is dropped.
     main.sort(key=lambda term: term.level is None)
     terms, dropped = independent([Term((), None, None, np.ones(size)), *blocks, *main])

@@ -12,7 +12,7 @@ from qsweep.sweeps.search.state import Tier
 from qsweep.sweeps.spec.measures import TESTED
 
 POINTS = 25
-_FEWEST_TESTS = 3
+_FEWEST_TESTS, _MOST_TESTS = 3, 100
 
 
 class Progress(NamedTuple):
@@ -38,17 +38,15 @@ def progress(comparison: Comparison, methods: list[Method]) -> Progress:
     runs = [run for own in groups.values() for run in own]
     unit = "steps" if all(run.steps is not None for run in runs) else study.unit
     kind: Kind = "episodes"
+    points = POINTS
     if study.measure in TESTED and not study.window:
-        tests = zip(runs, readable_logs(runs, "evaluations"), strict=True)
-        if all(len(log) >= _FEWEST_TESTS or run.tier for run, log in tests) or any(run.is_own_trainer for run in runs):
-            kind = "evaluations"
+        tests = dict(zip(runs, map(len, readable_logs(runs, "evaluations")), strict=True))
+        if all(tests[run] >= _FEWEST_TESTS or run.tier for run in runs) or any(run.is_own_trainer for run in runs):
+            # Points between the test phases would cut their peaks off.
+            kind, points = "evaluations", min(max(_FEWEST_TESTS, *tests.values()), _MOST_TESTS)
     reached = {run: (run.steps or 0) if unit == "steps" else run.position for run in runs}
-    positions = {
-        game: np.linspace(0, max(reached[run] for method in methods for run in groups[method, game]) or 1, POINTS + 1)[
-            1:
-        ]
-        for game in comparison.games
-    }
+    ends = {game: max(reached[run] for method in methods for run in groups[method, game]) for game in comparison.games}
+    positions = {game: np.linspace(0, end or 1, points + 1)[1:] for game, end in ends.items()}
     logs = readable_logs(runs, kind, "steps" if unit == "steps" else None)
     scores = {
         (method, game): np.array(

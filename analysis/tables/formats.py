@@ -53,7 +53,7 @@ class Table:
     remarks: dict[str, list[str]] = field(default_factory=dict)
     """What holds for one environment."""
     for_print: bool = False
-    """Whether LaTeX gets the rules of booktabs, where the document loads that."""
+    """Whether LaTeX gets the rules of booktabs, and is shrunk to the line by graphicx, where the document has those."""
 
     def all_notes(self) -> list[str]:
         return [f"{env}: {remark}" for env, remarks in self.remarks.items() for remark in remarks] + self.notes
@@ -136,6 +136,12 @@ _LATEX = str.maketrans(
 )
 
 
+_FOR_PRINT = r"""\providecommand{\toprule}{\hline}\providecommand{\midrule}{\hline}\providecommand{\bottomrule}{\hline}%
+\noindent{\sbox0{%
+TABULAR}%
+\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\usebox0}\par\medskip"""
+
+
 def as_latex(table: Table) -> str:
     def cell(value: Any, column: Column) -> str:
         if column.style == "figure" and value:
@@ -146,7 +152,6 @@ def as_latex(table: Table) -> str:
 
     top, middle, bottom = (r"\toprule", r"\midrule", r"\bottomrule") if table.for_print else [r"\hline"] * 3
     lines = [
-        *["".join(rf"\providecommand{{{rule}}}{{\hline}}" for rule in (top, middle, bottom)) + "%"] * table.for_print,
         r"\begin{tabular}{" + "".join("r" if column.numeric else "l" for column in table.columns) + "}",
         top,
         " & ".join(cell(column.heading, Column("")) for column in table.columns) + r" \\",
@@ -155,7 +160,8 @@ def as_latex(table: Table) -> str:
         if above is None or above["env"] != row["env"]:
             lines.append(middle)
         lines.append(" & ".join(cell(row[column.name], column) for column in table.columns) + r" \\")
-    return "\n".join([*lines, bottom, r"\end{tabular}"])
+    tabular = "\n".join([*lines, bottom, r"\end{tabular}"])
+    return _FOR_PRINT.replace("TABULAR", tabular) if table.for_print else tabular
 
 
 FORMATS = {"csv": as_csv, "json": as_json, "markdown": as_markdown, "latex": as_latex}

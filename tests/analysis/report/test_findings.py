@@ -103,3 +103,23 @@ def test_the_replay_shows_whether_early_scores_predict_final_ones(sweep, slow_st
         assert replay.safe is None
     else:
         assert (first.same, first.worst_loss, replay.safe) == (pruning.ORDERS, 0, first)
+
+
+def test_variants_are_set_against_the_first_and_not_taken_apart_into_their_settings(sweep):
+    writer = sweep(variants={"whole": {}, "short": {"n_step": 1}, "flat": {"priority": 0}})
+    for variant, n_step, priority, score in ("whole", 3, 0.5, 10), ("short", 1, 0.5, 4), ("flat", 3, 0, 9):
+        writer.seeds({"variant": variant, "n_step": n_step, "priority": priority}, [score, score + n_step])
+    results = load(writer.path)
+    effects = results.glm()
+    assert effects[["level", "reference"]][1:].values.tolist() == [["flat", "whole"], ["short", "whole"]]
+    assert effects["coef"][1:].tolist() == pytest.approx([-1, -7]) and "aliased" not in str(effects.attrs["notes"])
+    study = results.study()
+    assert findings.edges(study, study.rankings[ENV]).endswith("within a variant.")
+
+
+def test_the_order_of_equal_scores_does_not_choose_the_setting_for_all(sweep):
+    writer = sweep()
+    for env, scores in ("A-v0", [0, 0, 0, 0]), ("B-v0", [3, 1, 2, 4]):
+        for rate, score in enumerate(scores, 1):
+            writer.seeds({"env": env, "lr": rate}, [score])
+    assert findings.compromise(load(writer.path).study()).settings == {"lr": 4}

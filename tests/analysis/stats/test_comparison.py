@@ -193,6 +193,26 @@ def test_the_latex_compiles_with_no_package(two_games, command, tmp_path):
     subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, check=True, capture_output=True)
 
 
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+def test_a_wide_table_fits_the_line(sweep, command, tmp_path):
+    writer = sweep()
+    for place in range(9):
+        writer.seeds({"variant": f"a-long-name-{place}", "n_step": place + 1}, [place, 2 * place + 1])
+    tables = command("compare", writer.path, "--format", "latex").out
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "paper.tex").write_text(rf"{start}{tables}\end{{document}}")
+    done = subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, check=True, capture_output=True)
+    assert b"Overfull" not in done.stdout
+
+
+def test_curves_of_test_phases_pass_through_each_one(sweep):
+    writer = sweep(objective={"measure": "evaluation"})
+    writer.run({}, [1] * 4, tests=[0, 0, 90, 0, 0, 0, 0, 0, 0, 10])
+    comparison = Comparison(load(writer.path).study(), normalize="none")
+    [[curve]] = progress(comparison, comparison.methods).scores.values()
+    assert curve.tolist() == [0, 0, 90, 0, 0, 0, 0, 0, 0, 10]
+
+
 def test_curves_follow_steps_and_a_diverged_run_stays_down(sweep):
     writer = sweep()
     steps = {"update_every": 4, "batch_size": 4, "learning_starts": 0}
