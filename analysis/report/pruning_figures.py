@@ -44,7 +44,7 @@ def replay_figure(replay: Replay, unit: str) -> Figure:
     figure = blank(2.6)
     finished = [entry for entry in replay.scores if entry.tier == Tier.FINISHED and entry.mean is not None]
     best = max(finished, key=lambda entry: entry.scores.mean())
-    panels = figure.subplots(1, len(replay.outcomes), sharey=True)
+    panels = figure.subplots(1, len(replay.outcomes), sharey=True, squeeze=False)[0]
     for axes, outcome in zip(panels, replay.outcomes, strict=True):
         for own, colour, alpha in ((finished, BLUE, 0.55), ([best], BEST, 1)):
             early = [replay.scores[entry].get(outcome.grace) for entry in own]
@@ -53,7 +53,7 @@ def replay_figure(replay: Replay, unit: str) -> Figure:
         axes.set_xlabel(f"score after {outcome.grace:,} {unit}")
         axes.locator_params(axis="x", nbins=5)
         if outcome.correlation is None:
-            axes.set_title("Too few scores yet")
+            axes.set_title("Too few distinct scores")
         else:
             axes.set_title(f"Rank correlation {outcome.correlation:.2f}")
         axes.grid()

@@ -15,6 +15,7 @@ from qsweep.analysis.study import Study
 from qsweep.sweeps.search import asha
 from qsweep.sweeps.search.objective import Logs, mean_over_seeds, score
 from qsweep.sweeps.search.state import Tier
+from qsweep.sweeps.spec.measures import TESTED
 
 ORDERS = 50
 REDUCTION = 3
@@ -99,12 +100,16 @@ def cuts(study: Study, env: str) -> Cuts | None:
 
 
 def replay(study: Study, env: str) -> Replay | None:
-    """ASHA on the logged curves, if every configuration ran to its end or diverged."""
+    """ASHA on the logged curves, if every configuration ran to its end or diverged.
+
+    ASHA never sets one variant against another, so there is no replay of several.
+    """
     entries = [entry for entry in _learners(study, env) if entry.tier != Tier.LOST or "diverged" in entry.status]
     finished = {entry: entry.mean for entry in entries if entry.tier == Tier.FINISHED and entry.mean is not None}
     if (
         study.unit == "iterations"
         or len(finished) < _FEWEST
+        or len({entry.settings.get("variant") for entry in entries}) > 1
         or any(entry.tier in (Tier.UNFINISHED, Tier.CUT) for entry in entries)
     ):
         return None
@@ -112,19 +117,21 @@ def replay(study: Study, env: str) -> Replay | None:
     exact = math.ceil(np.median(budgets) / REDUCTION**3) or 1
     step = 10 ** max(len(str(exact)) - 2, 0)
     grace = math.ceil(exact / step) * step  # rounded up, or a fourth rung would come just before the end
-    scores = _scores(study, entries, asha.rungs(grace, REDUCTION, max(budgets)))
+    if (study.window or study.measure) in TESTED:  # no run has a score before its first test phase
+        grace = max(grace, *(entry.runs[0].settings.get("eval_every") or 0 for entry in entries))
+    if not (rungs := asha.rungs(grace, REDUCTION, max(budgets))):
+        return None
+    scores = _scores(study, entries, rungs)
     best = max(finished, key=finished.__getitem__)
     low, _ = interval(best.scores)
     outcomes = []
-    for first in (grace, grace * REDUCTION, grace * REDUCTION**2):
+    for first in rungs[:3]:
         costs, winners = [], []
         for order in range(ORDERS):
             trials = [(str(place), length) for place, length in enumerate(budgets)]
             random.Random(order).shuffle(trials)
             history = asha.replay(trials, lambda place, at: scores[entries[int(place)]].get(at), first, REDUCTION)
-            stops = {
-                int(place): rungs[-1].position for place, rungs in history.items() if rungs and not rungs[-1].passed
-            }
+            stops = {int(place): own[-1].position for place, own in history.items() if own and not own[-1].passed}
             costs.append(sum(stops.get(place, length) for place, length in enumerate(budgets)) / sum(budgets))
             survivors = (entry for place, entry in enumerate(entries) if place not in stops and entry in finished)
             winners.append(max(map(finished.__getitem__, survivors), default=min(finished.values())))

@@ -105,6 +105,16 @@ def test_the_replay_shows_whether_early_scores_predict_final_ones(sweep, slow_st
         assert (first.same, first.worst_loss, replay.safe) == (pruning.ORDERS, 0, first)
 
 
+def test_the_replay_starts_at_the_first_test_phase_and_never_sets_variants_against_each_other(sweep):
+    writer = sweep(objective={"measure": "evaluation"})
+    for lr in range(6):
+        writer.run({"variant": "plain", "lr": lr, "eval_every": 200}, [0] * 4, tests=[lr] * 5)
+    replay = pruning.replay(load(writer.path).study(), ENV)
+    assert [(outcome.grace, outcome.correlation) for outcome in replay.outcomes] == [(200, 1), (600, 1)]
+    writer.run({"variant": "mine", "lr": 9, "eval_every": 200}, [0] * 4, tests=[9] * 5)
+    assert pruning.replay(load(writer.path).study(), ENV) is None
+
+
 def test_variants_are_set_against_the_first_and_not_taken_apart_into_their_settings(sweep):
     writer = sweep(variants={"whole": {}, "short": {"n_step": 1}, "flat": {"priority": 0}})
     for variant, n_step, priority, score in ("whole", 3, 0.5, 10), ("short", 1, 0.5, 4), ("flat", 3, 0, 9):
