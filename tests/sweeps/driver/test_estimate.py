@@ -34,6 +34,13 @@ def test_the_quick_form_of_spragues_study_differs_only_in_length():
     assert differing == {"updates", "replay_size", "epsilon_decay", "eval_every", "eval_actions"}
 
 
+def test_the_minatar_form_of_spragues_study_has_his_settings_and_his_learner():
+    full, small = load_spec("sprague"), load_spec("sprague-minatar")
+    assert full.space | {"env": None} == small.space | {"env": None}
+    learner = ("model", "target_update", "loss", "batch_size", "update_every", "optimizer", "init", "epsilon_end")
+    assert [small.base[name] for name in learner] == [full.base[name] for name in learner]
+
+
 def test_work_is_counted_over_seeds_and_environments():
     settings = ["recipe=paper", "env=cartpole,acrobot", "updates=100,300", "seeds=5"]
     counted = estimate(load_spec({}, settings))
