@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib import import_module
@@ -38,19 +38,27 @@ def current_address() -> str | None:
 
 
 @contextmanager
-def connect(address: str | None = None, watched: bool = True) -> Iterator[Cluster]:
+def connect(
+    address: str | None = None, watched: bool = True, variables: Mapping[str, str] | None = None
+) -> Iterator[Cluster]:
     """Ray, initialised for the block.
 
     `address` is HOST:PORT, `auto` for the cluster that this machine belongs to, or `local` for a private Ray on
     loopback that ends with the block or the process. The default is RAY_ADDRESS, or else `local`.
-    `watched`: the process ends if the cluster is lost.
+    `watched`: the process ends if the cluster is lost. `variables` are set for the block, in this process alone.
     """
     if current_address():
         raise ValueError("this process is already connected to Ray: call ray.shutdown() first")
     address = (address or os.environ.get("RAY_ADDRESS") or "local").strip()
     with ExitStack() as stack:
         stack.enter_context(environment(RAY_ADDRESS=None))
-        yield _embed(stack, watched) if address == "local" else _attach(stack, address, watched)
+        cluster, host, folder = _embed(stack) if address == "local" else _attach(stack, address)
+        # Once Ray's threads run, they read the environment, and glibc may free it under them when a variable is added.
+        # So all are added now, with those that Ray and threadpoolctl would add.
+        stack.enter_context(environment(**variables or {}, PYTHONBREAKPOINT=os.environ.get("PYTHONBREAKPOINT", "")))
+        import_module("threadpoolctl")
+        _init(stack, cluster, host, folder, watched)
+        yield cluster
 
 
 def _start(stack: ExitStack, options: NodeOptions) -> str:
@@ -62,16 +70,17 @@ def _start(stack: ExitStack, options: NodeOptions) -> str:
     return node.ready()["address"]
 
 
-def _embed(stack: ExitStack, watched: bool) -> Cluster:
+def _embed(stack: ExitStack) -> tuple[Cluster, str, str]:
+    """The cluster, and the host and folder of the node that the driver talks through."""
     folder = private_folder()
     write_token(Path(folder, "token"))
     stack.enter_context(environment(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=None, RAY_AUTH_TOKEN_PATH=f"{folder}/token"))
     options = NodeOptions(folder)
     address = _start(stack, options)
-    return _init(stack, Cluster(address, embedded=True, scratch=Path(folder)), LOOPBACK, options.ray_folder, watched)
+    return Cluster(address, embedded=True, scratch=Path(folder)), LOOPBACK, options.ray_folder
 
 
-def _attach(stack: ExitStack, address: str, watched: bool) -> Cluster:
+def _attach(stack: ExitStack, address: str) -> tuple[Cluster, str, str]:
     if "://" in address:
         raise ValueError(f"a run needs the head's HOST:PORT, not {address}; `qsweep cluster submit` takes an http URL")
     host, head, nodes = locate(head_address(address))
@@ -88,10 +97,10 @@ def _attach(stack: ExitStack, address: str, watched: bool) -> Cluster:
         _start(stack, options)
         folders.append(options.ray_folder)
     scratch = stack.enter_context(TemporaryDirectory(prefix="qsweep-", ignore_cleanup_errors=True))
-    return _init(stack, Cluster(head, embedded=False, scratch=Path(scratch)), host, folders[0], watched)
+    return Cluster(head, embedded=False, scratch=Path(scratch)), host, folders[0]
 
 
-def _init(stack: ExitStack, cluster: Cluster, host: str, folder: str, watched: bool) -> Cluster:
+def _init(stack: ExitStack, cluster: Cluster, host: str, folder: str, watched: bool) -> None:
     import ray
 
     # Entered first, so that it also watches over the shutdown.
@@ -107,4 +116,3 @@ def _init(stack: ExitStack, cluster: Cluster, host: str, folder: str, watched: b
     if watched:
         (own,) = (node for node in ray.nodes() if node["NodeID"] == ray.get_runtime_context().get_node_id())
         watchdog.enter_context(watching(cluster.address, f"{host}:{own['NodeManagerPort']}", cluster.scratch))
-    return cluster

@@ -15,6 +15,19 @@ RAY_SETTINGS = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
 
+# For a sweep's driver.
+TUNE_SETTINGS = {
+    # The sweep directory is the only record. Tune's own logs and snapshots cost time with every trial so far.
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the searcher holds trials back itself
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_RESULT_BUFFER_LENGTH": "1",
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "RAY_TRAIN_ENABLE_V2_MIGRATION_WARNINGS": "0",
+}
+
 STOP_SECONDS = 60
 """How long a stopped job has to save its trials before Ray kills it. Ray's own default is 3 s."""
 JOB_SETTINGS = {"RAY_JOB_STOP_WAIT_TIME_S": str(STOP_SECONDS)}

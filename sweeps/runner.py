@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
 from qsweep.cluster.connect import connect
+from qsweep.cluster.environment import TUNE_SETTINGS
 from qsweep.sweeps.driver import destination
 from qsweep.sweeps.driver.clock import Clock
 from qsweep.sweeps.driver.estimate import Estimate, estimate
@@ -196,7 +197,7 @@ def _on_ray(
     progress: Progress,
     tick: Callable[[], None],
 ) -> None:
-    with connect(address) as cluster:
+    with connect(address, variables=TUNE_SETTINGS) as cluster:
         from qsweep.cluster.preflight import Preflight
         from qsweep.sweeps.tune.adapter import run_on_tune
 

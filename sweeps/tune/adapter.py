@@ -19,7 +19,6 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from qsweep.cluster.connect import Cluster
-from qsweep.cluster.environment import environment
 from qsweep.cluster.preflight import Preflight
 from qsweep.cluster.ray_internals import forget_trial, trial_actor
 from qsweep.sweeps.driver.job_queue import JobQueue
@@ -30,17 +29,6 @@ from qsweep.sweeps.worker.user_setup import UserSetup
 
 _DRAIN_SECONDS = 8.0  # that running jobs have to report, once the sweep is stopping
 _CRASHES = 3  # of Tune's loop in a row, with no report in between
-_SETTINGS = {
-    # The sweep directory is the only record. Tune's own logs and snapshots cost time with every trial so far.
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",
-    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the searcher holds trials back itself
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "TUNE_RESULT_BUFFER_LENGTH": "1",
-    "RAY_AIR_NEW_OUTPUT": "0",
-    "RAY_CHDIR_TO_TRIAL_DIR": "0",
-    "RAY_TRAIN_ENABLE_V2_MIGRATION_WARNINGS": "0",
-}
 
 
 class _Unsaved:
@@ -252,7 +240,6 @@ def _quiet() -> Iterator[None]:
     level = logger.level
     logger.setLevel(logging.CRITICAL)
     try:
-        with environment(**_SETTINGS):
-            yield
+        yield
     finally:
         logger.setLevel(level)

@@ -27,6 +27,20 @@ with connect() as cluster:
 """
 
 
+WATCHED_DRIVER = """
+import os, sys
+from qsweep.cli import main
+
+def watch(event, arguments):
+    connecting = getattr(sys.modules.get("ray._private.worker"), "_global_node", None)
+    if event == "os.putenv" and connecting:
+        print("set" if arguments[0] in os.environb else "added", arguments[0].decode())
+
+sys.addaudithook(watch)
+main()
+"""
+
+
 def alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
@@ -96,3 +110,11 @@ os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 print(usable_cores(load_spec({})))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1\n"
+
+
+def test_a_driver_adds_no_variable_while_rays_threads_may_read_them(machine):
+    """glibc then frees the old environment, and the driver dies of a segmentation fault."""
+    sweep = "run", "cartpole-state", "updates=50", "--seeds", "1", "--out", machine.tmp / "sweep"
+    lines = machine.run(sys.executable, "-P", "-c", WATCHED_DRIVER, *sweep).stdout.splitlines()
+    assert "set PYTHONBREAKPOINT" in lines
+    assert [line for line in lines if line.startswith("added")] == []
