@@ -154,8 +154,8 @@ def link(layout: Layout, reach: Reach) -> tuple[Links, Layout]:
     room = min(len(inputs), most)
     links = Links(np.empty((taps, room), np.uint32), np.empty((taps, room), np.uint32), np.empty(taps, np.uint32))
     result = Layout(np.empty(most + 1, np.uint32), np.empty(len(ends), np.int64))
-    latest, free = np.empty(outputs, np.uint32), np.empty(taps, np.int64)  # each place's row, and each tap's next link
-    pairs, spans, places, row_at = at(reach.pairs, 0), at(reach.starts, 0), at(result.places, 0), at(latest, 0)
+    row_at, free = np.empty(outputs, np.uint32), np.empty(taps, np.int64)  # each place's row, and each tap's next link
+    pairs, spans, places = at(reach.pairs, 0), at(reach.starts, 0), at(result.places, 0)
     sources, targets, next_link = at(links.sources, 0), at(links.targets, 0), at(free, 0)
     for place in range(outputs):
         places[place] = row_at[place] = place
